@@ -1,0 +1,1 @@
+"""The `berth` command: one module for each subcommand."""
