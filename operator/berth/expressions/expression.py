@@ -1,0 +1,130 @@
+"""A parsed expression, ready to compute."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, lru_cache
+
+from berth.expressions.compiler import Code, Compiler, logical
+from berth.expressions.limits import (
+    MAX_ATTRIBUTE_READS,
+    MAX_DEPTH,
+    MAX_STEPS,
+    STEPS_PER_CHARACTER,
+    LimitExceeded,
+    Meter,
+)
+from berth.expressions.operators import subscript
+from berth.expressions.parser import parse_tree
+from berth.expressions.syntax import LABELS, NOW, Node, Reference, conjuncts
+from berth.expressions.values import ERROR, UNDEFINED, Value
+
+Ad = Mapping[str, "Value | Expression"]
+
+
+class Expression:
+    """Immutable, and safe to share between threads. `parse` makes one."""
+
+    text: str
+    references: tuple[Reference, ...]
+    compute: Callable[[Sequence[Value]], Value]
+    """Takes one value for each reference, in order. Never raises."""
+
+    def __init__(self, text: str, source: str, tree: Node, steps: int) -> None:
+        self.text = text
+        self._source = source  # what the tree's offsets count in
+        self._trees = conjuncts(tree)
+        # Each clause has its own share, so computing them apart costs and gives the same as together.
+        self._share = steps // len(self._trees)
+        compiler = Compiler()
+        parts = [_guarded(compiler.compile(clause), self._allowance(clause)) for clause in self._trees]
+        self.references = tuple(compiler.references)
+        self.compute = parts[0] if len(parts) == 1 else _all_of(parts)
+
+    def __repr__(self) -> str:
+        return f"parse({self.text!r})"
+
+    def _allowance(self, clause: Node) -> int:
+        return self._share + STEPS_PER_CHARACTER * (clause.end - clause.start)
+
+    @cached_property
+    def clauses(self) -> tuple["Expression", ...]:
+        """The operands of the top-level `&&`. The whole is true exactly when each of them is."""
+        if len(self._trees) == 1:
+            return (self,)
+        source = self._source
+        return tuple(
+            Expression(source[tree.start : tree.end], source, tree, self._share) for tree in self._trees
+        )
+
+    def read(self, my: Ad, target: Ad, now: int) -> list[Value]:
+        """The value of each reference, from ads with lower-case names. Attributes may be expressions."""
+        return _Resolver(my, target, now).read(self, side=0)
+
+    def evaluate(self, my: Ad, target: Ad, now: int) -> Value:
+        return self.compute(self.read(my, target, now))
+
+
+@lru_cache(maxsize=1024)
+def parse(text: str) -> Expression:
+    """Raises ExpressionError, and nothing else."""
+    return Expression(text, text, parse_tree(text), MAX_STEPS)
+
+
+def _guarded(code: Code, steps: int) -> Callable[[Sequence[Value]], Value]:
+    def compute(values: Sequence[Value]) -> Value:
+        try:
+            return code(values, Meter(steps))
+        except (LimitExceeded, UnicodeEncodeError):  # the second, for half a surrogate pair out of JSON
+            return ERROR
+
+    return compute
+
+
+def _all_of(clauses: list[Callable[[Sequence[Value]], Value]]) -> Callable[[Sequence[Value]], Value]:
+    def as_code(clause: Callable[[Sequence[Value]], Value]) -> Code:
+        return lambda values, meter: clause(values)
+
+    code, unused = logical([as_code(clause) for clause in clauses], decisive=False), Meter(0)
+    return lambda values: code(values, unused)
+
+
+class _Resolver:
+    """Looks names up as HTCondor does. An attribute that is an expression has its own ad as MY."""
+
+    def __init__(self, my: Ad, target: Ad, now: int) -> None:
+        self._ads = (my, target)
+        self._now = int(now)
+        self._active: list[tuple[int, str]] = []
+        self._known: dict[tuple[int, str], Value] = {}
+        self._cuts = 0  # how often a cycle or a limit has decided a value
+        self._reads = 0
+
+    def read(self, expression: Expression, side: int) -> list[Value]:
+        return [self._reference(reference, side) for reference in expression.references]
+
+    def _reference(self, reference: Reference, side: int) -> Value:
+        self._reads += 1
+        if reference is NOW:
+            return self._now
+        if reference.scope == "target" or (reference.scope is None and reference.name not in self._ads[side]):
+            side = 1 - side
+        value = self._attribute(side, reference.name)
+        if reference.name == LABELS and isinstance(value, Mapping):
+            value = dict(value)  # label keys respect case
+        return value if reference.key is None else subscript(value, reference.key)
+
+    def _attribute(self, side: int, name: str) -> Value:
+        entry, key = self._ads[side].get(name, UNDEFINED), (side, name)
+        if not isinstance(entry, Expression):
+            return entry
+        if key in self._known:
+            return self._known[key]
+        if key in self._active or len(self._active) >= MAX_DEPTH or self._reads > MAX_ATTRIBUTE_READS:
+            self._cuts += 1
+            return UNDEFINED if key in self._active else ERROR
+        cuts = self._cuts
+        self._active.append(key)
+        value = entry.compute(self.read(entry, side))
+        self._active.pop()
+        if cuts == self._cuts:  # inside a cycle, a value depends on where the reading began
+            self._known[key] = value
+        return value
