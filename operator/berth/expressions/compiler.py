@@ -12,7 +12,8 @@ from typing import Any
 from berth.expressions import syntax
 from berth.expressions.functions import FUNCTIONS
 from berth.expressions.functions.lists import is_in
-from berth.expressions.functions.table import pay_for_items, pay_for_text
+from berth.expressions.functions.patterns import pay_for_compiling
+from berth.expressions.functions.table import Function, pay_for_items, pay_for_text
 from berth.expressions.limits import MAX_DEPTH, MAX_STRING, LimitExceeded, Meter
 from berth.expressions.operators import BINARY, UNARY, negate, select, subscript, truth
 from berth.expressions.syntax import LABELS, Node, Reference, constant_string, ungrouped
@@ -110,6 +111,13 @@ class Compiler:
         )
 
 
+def is_plain(node: Node) -> bool:
+    """Whether it has no function, membership test or record, and so needs few steps."""
+    if isinstance(node, syntax.Chain) and not _MEMBERSHIP.keys().isdisjoint(node.operators):
+        return False
+    return not isinstance(node, syntax.Call | syntax.RecordLiteral) and all(map(is_plain, node.children))
+
+
 def _combine(node: Node, parts: list[Code]) -> Code:
     match node:
         case syntax.Chain(operators=operators):
@@ -124,7 +132,7 @@ def _combine(node: Node, parts: list[Code]) -> Code:
         case syntax.Selection(name=name):
             return _call(_select, [parts[0], _constant(name)])
         case syntax.Call(name=name):
-            return _call(FUNCTIONS[name].apply, parts)
+            return _call(_body(FUNCTIONS[name], node.children), parts)
     items = [ungrouped(child) for child in node.children]
     constants = tuple(item.value for item in items if isinstance(item, syntax.Constant))
     if len(constants) == len(items):
@@ -134,6 +142,18 @@ def _combine(node: Node, parts: list[Code]) -> Code:
 
 def _constant(value: Value) -> Code:
     return lambda values, meter: value
+
+
+def _body(function: Function, arguments: tuple[Node, ...]) -> Callable[..., Value]:
+    at = function.options_at
+    if at is None or all(constant_string(node) is not None for node in (arguments[0], *arguments[at:])):
+        return function.apply
+
+    def with_computed_pattern(meter: Meter, *values: Value) -> Value:
+        pay_for_compiling(meter, values[0], *values[at:])
+        return function.apply(meter, *values)
+
+    return with_computed_pattern
 
 
 def _select(meter: Meter, container: Value, name: str) -> Value:

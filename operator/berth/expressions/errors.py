@@ -18,8 +18,11 @@ class ExpressionError(BerthError):
 
     def __str__(self) -> str:
         line = f"line {self.line}, " if self.line > 1 else ""
-        advice = f"; {self.suggestion}" if self.suggestion else ""
-        return f"{line}column {self.column}: {self.reason}{advice}"
+        return f"{line}column {self.column}: {self.explanation}"
+
+    @property
+    def explanation(self) -> str:
+        return f"{self.reason}; {self.suggestion}" if self.suggestion else self.reason
 
     def pointer(self) -> str:
         """The source around the fault, and under it a caret."""
@@ -31,9 +34,13 @@ class ExpressionError(BerthError):
         return f"{_printable(before + after)}\n{' ' * len(before)}^"
 
 
+class UnsupportedFunctionError(ExpressionError):
+    """The expression is good HTCondor, but calls a function that Berth leaves out."""
+
+
 def excerpt(text: str) -> str:
     """Source text, cut short enough for a message."""
-    return text if len(text) <= 40 else text[:37] + "..."
+    return _printable(text if len(text) <= 40 else text[:37] + "...")
 
 
 def _printable(text: str) -> str:

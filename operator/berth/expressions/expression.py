@@ -3,7 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, lru_cache
 
-from berth.expressions.compiler import Code, Compiler, logical
+from berth.expressions.compiler import Code, Compiler, is_plain, logical
+from berth.expressions.hints import Trace
 from berth.expressions.limits import (
     MAX_ATTRIBUTE_READS,
     MAX_DEPTH,
@@ -19,6 +20,8 @@ from berth.expressions.values import ERROR, UNDEFINED, Value
 
 Ad = Mapping[str, "Value | Expression"]
 
+_WEIGHT_OF_CALLS = 16
+
 
 class Expression:
     """Immutable, and safe to share between threads. `parse` makes one."""
@@ -31,11 +34,9 @@ class Expression:
     def __init__(self, text: str, source: str, tree: Node, steps: int) -> None:
         self.text = text
         self._source = source  # what the tree's offsets count in
-        self._trees = conjuncts(tree)
-        # Each clause has its own share, so computing them apart costs and gives the same as together.
-        self._share = steps // len(self._trees)
+        self._shares = _shares(conjuncts(tree), steps)
         compiler = Compiler()
-        parts = [_guarded(compiler.compile(clause), self._allowance(clause)) for clause in self._trees]
+        parts = [_guarded(compiler.compile(clause), self._allowance(clause)) for clause in self._shares]
         self.references = tuple(compiler.references)
         self.compute = parts[0] if len(parts) == 1 else _all_of(parts)
 
@@ -43,17 +44,28 @@ class Expression:
         return f"parse({self.text!r})"
 
     def _allowance(self, clause: Node) -> int:
-        return self._share + STEPS_PER_CHARACTER * (clause.end - clause.start)
+        return self._shares[clause] + STEPS_PER_CHARACTER * (clause.end - clause.start)
 
     @cached_property
     def clauses(self) -> tuple["Expression", ...]:
         """The operands of the top-level `&&`. The whole is true exactly when each of them is."""
-        if len(self._trees) == 1:
+        if len(self._shares) == 1:
             return (self,)
-        source = self._source
         return tuple(
-            Expression(source[tree.start : tree.end], source, tree, self._share) for tree in self._trees
+            Expression(self._source[tree.start : tree.end], self._source, tree, share)
+            for tree, share in self._shares.items()
         )
+
+    def explain(self, values: Sequence[Value]) -> str | None:
+        """One line on why `compute` gave error, or gave undefined through a likely slip. Slow."""
+        result = self.compute(values)
+        if result is not ERROR and result is not UNDEFINED:
+            return None
+        trace = Trace(self._source)
+        for clause in self._shares:
+            if hint := trace.explain(clause, values, self._allowance(clause), result):
+                return hint
+        return None
 
     def read(self, my: Ad, target: Ad, now: int) -> list[Value]:
         """The value of each reference, from ads with lower-case names. Attributes may be expressions."""
@@ -67,6 +79,13 @@ class Expression:
 def parse(text: str) -> Expression:
     """Raises ExpressionError, and nothing else."""
     return Expression(text, text, parse_tree(text), MAX_STEPS)
+
+
+def _shares(clauses: list[Node], steps: int) -> dict[Node, int]:
+    """Each clause has steps of its own, so computing them apart costs and gives the same as together."""
+    weights = {clause: 1 if is_plain(clause) else _WEIGHT_OF_CALLS for clause in clauses}
+    total = sum(weights.values())
+    return {clause: steps * weight // total for clause, weight in weights.items()}
 
 
 def _guarded(code: Code, steps: int) -> Callable[[Sequence[Value]], Value]:

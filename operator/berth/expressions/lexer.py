@@ -50,11 +50,11 @@ _STRAYS = {
 }
 
 
-def tokenize(text: str) -> Iterator[Token]:
+def tokenize(text: str, at: int = 0) -> Iterator[Token]:
     """Lazy, so that the first fault in reading order is the one reported. The last token is `end`."""
     if unwritable := _UNWRITABLE.search(text):
         raise ExpressionError(text, unwritable.start(), "a byte that is not text", "save it as UTF-8")
-    at = last_end = 0
+    last_end = at
     while at < len(text):
         match = _TOKEN.match(text, at)
         if match is None:

@@ -4,6 +4,7 @@ MAX_LENGTH = 8192  # characters of source
 MAX_DEPTH = 100  # nesting of an expression or a value; a flat chain of operators is one level
 MAX_STRING = 16384  # characters in a computed string
 MAX_PATTERN_SIZE = 2000  # instructions in a compiled regular expression
+MAX_AD_LENGTH = 1 << 20  # characters in a file that holds an ad
 MAX_ATTRIBUTE_READS = 20000  # to resolve ads whose attributes are themselves expressions
 
 # Work is counted, never timed, so a result is the same on every machine. A step is roughly 0.1 microseconds.

@@ -3,7 +3,7 @@
 import difflib
 import re
 
-from berth.expressions.errors import ExpressionError, excerpt
+from berth.expressions.errors import ExpressionError, UnsupportedFunctionError, excerpt
 from berth.expressions.functions import FUNCTIONS
 from berth.expressions.functions.patterns import PatternError, compile_pattern
 from berth.expressions.syntax import NOW, Attribute, Call, Choice, Node, Reference, constant_string
@@ -20,6 +20,10 @@ _HOST_EQUIVALENTS = {
 # Valid as a subtraction, but never meant as one.
 _MICROARCHITECTURE = re.compile(r"x86(?:-64(?:-v\d)?|_64-v\d)\b", re.IGNORECASE)
 
+_TIME_FUNCTIONS = """
+    abstime reltime isabstime isreltime currenttime daytime timezoneoffset formattime splittime
+    getyear getmonth getdayofyear getdayofmonth getdayofweek getdays gethours getminutes getseconds
+"""
 _READS_UNKNOWN = ("reads attributes that cannot be known in advance", "write the expression out")
 _UNSUPPORTED = {
     **dict.fromkeys(("eval", "evalineachcontext", "countmatches"), _READS_UNKNOWN),
@@ -30,14 +34,7 @@ _UNSUPPORTED = {
     **dict.fromkeys(
         ("userhome", "usermap"), ("reads the machine's own files", "use the job's User or Groups")
     ),
-    **dict.fromkeys(
-        re.split(
-            " ",
-            "abstime reltime isabstime isreltime currenttime daytime timezoneoffset formattime splittime getyear "
-            "getmonth getdayofyear getdayofmonth getdayofweek getdays gethours getminutes getseconds",
-        ),
-        ("needs HTCondor's time types", "use time(), in seconds since 1970 UTC"),
-    ),
+    **dict.fromkeys(_TIME_FUNCTIONS.split(), ("needs HTCondor's time types", "use time(), in seconds")),
 }
 
 
@@ -85,7 +82,7 @@ def _unknown_function(text: str, start: int, spelling: str) -> ExpressionError:
     name = spelling.lower()
     if name in _UNSUPPORTED:
         why, advice = _UNSUPPORTED[name]
-        return ExpressionError(text, start, f"{spelling}() is not supported: it {why}", advice)
+        return UnsupportedFunctionError(text, start, f"{spelling}() is not supported: it {why}", advice)
     nearest = difflib.get_close_matches(name, FUNCTIONS, n=1)
     guess = f"did you mean {FUNCTIONS[nearest[0]].name}()?" if nearest else None
     return ExpressionError(text, start, f"there is no function {excerpt(spelling)}()", guess)

@@ -31,7 +31,7 @@ def truth(value: Value) -> Value:
 
 
 def mismatch(left: Value, right: Value) -> Special:
-    """The result for operands that an operator cannot use. Error beats undefined, which beats a wrong type."""
+    """The result for unusable operands. Error beats undefined, which beats a wrong type."""
     if left is ERROR or right is ERROR:
         return ERROR
     return UNDEFINED if left is UNDEFINED or right is UNDEFINED else ERROR

@@ -65,7 +65,7 @@ _MISSPELT_OPERATORS = {
 
 def parse_tree(text: str) -> Node:
     if len(text) > MAX_LENGTH:
-        reason = f"the expression has {len(text)} characters, and the limit is {MAX_LENGTH}"
+        reason = f"the expression is longer than the limit of {MAX_LENGTH} characters"
         raise ExpressionError(text, MAX_LENGTH, reason, "shorten it with member() or regexp()")
     return _Parser(text).whole()
 
@@ -78,10 +78,10 @@ class _Parser:
         self.nesting = 0
 
     def whole(self) -> Node:
-        if self.token.kind == "end":
+        if self.at_end():
             raise ExpressionError(self.text, 0, "the expression is empty", "write true to match anything")
         node = self.expression()
-        if self.token.kind != "end":
+        if not self.at_end():
             raise self.misplaced("an operator")
         return node
 
@@ -220,7 +220,7 @@ class _Parser:
             return self.name()
         if self.accept("[") and self.token.kind == "string":
             name = self.string()
-            if self.operator() == "]" or self.token.kind == "end":
+            if self.operator() == "]" or self.at_end():
                 self.close(opener)
                 return name
         reason = f"{scope.text} must be followed by a fixed name, so that what is read is known in advance"
@@ -237,7 +237,7 @@ class _Parser:
 
     def record(self, opener: Token) -> Node:
         fields: dict[str, tuple[str, Node]] = {}
-        while self.operator() != "]" and self.token.kind != "end":
+        while self.operator() != "]" and not self.at_end():
             if self.accept(";"):
                 continue
             name = self.name() if self.at_name() else None
@@ -251,6 +251,9 @@ class _Parser:
         spellings = tuple(spelling for spelling, _ in fields.values())
         values = tuple(value for _, value in fields.values())
         return self.checked(RecordLiteral(*self.span(opener), values, spellings))
+
+    def at_end(self) -> bool:
+        return self.token.kind == "end"
 
     def at_name(self) -> bool:
         kind = self.token.kind
@@ -277,7 +280,7 @@ class _Parser:
 
     def close(self, opener: Token) -> None:
         closer = _CLOSERS[opener.text]
-        if self.token.kind == "end":
+        if self.at_end():
             raise self.error(opener, f"this '{opener.text}' is never closed", f"add '{closer}'")
         self.expect(closer)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import reduce
+from typing import Any
 
 from berth.expressions.functions.conversions import to_string
 from berth.expressions.functions.stringlists import tokens
@@ -91,10 +92,9 @@ def _sum(numbers: list[Value]) -> Value:
 
 
 def _extreme(beats: Binary) -> Callable[[list[Value]], Value]:
-    def better(best: Value, number: Value) -> Value:
-        if beats(number, best) is not True:
-            return best
-        return number
+    def better(best: Any, number: Any) -> Value:
+        winner = number if beats(number, best) else best
+        return float(winner) if type(best) is float or type(number) is float else int(winner)
 
     return lambda numbers: reduce(better, numbers)
 

@@ -15,6 +15,7 @@ from berth.expressions.values import ERROR, UNDEFINED, Value, decode, encode
 
 _PATTERN_MEMORY = 96 * 1024  # bounds the time to compile, and RE2's cache of states
 _STEPS_PER_SEARCH = 30
+_STEPS_PER_COMPILATION = 300
 _LAYOUT = re.compile(rb"(\\.|\[\^?\]?(?:\[:\w+:\]|\\.|[^\]])*+\]?)|\s+|#[^\n]*", re.DOTALL)
 _BACKTRACKING = re.compile(r"\(\?(?:[=!>]|<[=!])|\\[1-9]|[*+?]\+")
 _GROUP_REFERENCE = re.compile(rb"\\([0-9])")
@@ -60,12 +61,20 @@ def _advice(pattern: str) -> str | None:
     return "write .* for any text" if pattern.startswith("*") else None
 
 
-def _prepared(meter: Meter, pattern: str, options: str) -> Any:
+def _prepared(pattern: str, options: str) -> Any:
     """The compiled pattern, or None if it is bad."""
     try:
         return compile_pattern(pattern, options)
     except PatternError:
         return None
+
+
+def pay_for_compiling(meter: Meter, pattern: Value, options: Value = "") -> None:
+    """For a pattern that is not known until now. It pays even if cached, so that results are repeatable."""
+    if type(pattern) is str and type(options) is str:
+        meter.spend(_STEPS_PER_COMPILATION + 4 * len(pattern))
+        compiled = _prepared(pattern, options)
+        meter.spend(2 * (MAX_PATTERN_SIZE if compiled is None else compiled.programsize))
 
 
 def _search(meter: Meter, compiled: Any, data: bytes, start: int = 0) -> Any:
@@ -81,7 +90,7 @@ def _matches_any(meter: Meter, compiled: Any, items: Iterable[bytes]) -> bool:
 def _regexp(meter: Meter, pattern: Value, text: Value, options: Value = "") -> Value:
     if type(pattern) is not str or type(text) is not str or type(options) is not str:
         return special_among(pattern, text, options) or ERROR
-    compiled = _prepared(meter, pattern, options)
+    compiled = _prepared(pattern, options)
     return ERROR if compiled is None else _search(meter, compiled, encode(text)) is not None
 
 
@@ -89,7 +98,7 @@ def _regexp(meter: Meter, pattern: Value, text: Value, options: Value = "") -> V
 def _regexp_member(meter: Meter, pattern: Value, items: Value, options: Value = "") -> Value:
     if type(pattern) is not str or type(items) is not tuple or type(options) is not str:
         return special_among(pattern, items, options) or ERROR
-    compiled = _prepared(meter, pattern, options)
+    compiled = _prepared(pattern, options)
     meter.spend(len(items))
     for item in items:
         if type(item) is not str and item is not UNDEFINED:
@@ -105,7 +114,7 @@ def _string_list_regexp_member(
 ) -> Value:
     if not (type(pattern) is str and type(text) is str and type(delimiters) is str and type(options) is str):
         return ERROR
-    compiled = _prepared(meter, pattern, options.lower())
+    compiled = _prepared(pattern, options.lower())
     if compiled is None:
         return ERROR
     items = tokens(meter, text, delimiters)
@@ -145,7 +154,7 @@ def _substitution(name: str, implied: str) -> None:
             type(pattern) is str and type(text) is str and type(template) is str and type(options) is str
         ):
             return special_among(pattern, text, template, options) or ERROR
-        compiled = _prepared(meter, pattern, options)
+        compiled = _prepared(pattern, options)
         if compiled is None:
             return ERROR
         data, pieces, at = encode(text), [], 0

@@ -1,9 +1,9 @@
 """Joining, cutting and comparing strings and versions."""
 
 import operator
-import os.path
 import re
 from collections.abc import Callable, Mapping
+from itertools import zip_longest
 
 from berth.expressions.functions.conversions import to_string
 from berth.expressions.functions.table import MANY, function, pay_for_items
@@ -93,7 +93,7 @@ def _version_order(meter: Meter, left: bytes, right: bytes) -> int:
     if left == right:
         return 0
     meter.spend(30 + min(len(left), len(right)))
-    fork = len(os.path.commonprefix([left, right]))
+    fork = next(at for at, (one, other) in enumerate(zip_longest(left, right)) if one != other)
     by_byte = _signed_byte(left, fork) - _signed_byte(right, fork)
     start = len(left[:fork].rstrip(b"0123456789"))
     first, second = _digits(left, start), _digits(right, start)
