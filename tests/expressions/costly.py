@@ -58,7 +58,7 @@ RUNAWAYS = {
     "pattern with groups": filled('size(regexps("(a|b)*(a)(.{20})(.)",noise,"\\\\1"))'),
     "computed patterns": "+".join(f'regexp(strcat("a{{900}}",{n},n),"")' for n in range(200)),
     "versions": filled("versioncmp(n,1.5)"),
-    "durations": filled("size(interval(n))"),
+    "list of lists": "{" + ",".join(["many"] * 1000) + "}",
     "quanta": filled("quantize(1e9,many)"),
     "clauses": filled("!member(-1,many)", "&&"),
 }
@@ -67,6 +67,7 @@ RUNAWAYS = {
 CHAINS = {
     "sum": filled("n"),
     "quotient": filled("n", "/"),
+    "durations": filled("size(interval(n))"),
     "overflow": filled("n", "*"),
     "comparison": filled("n", "<"),
     "short accents compared": filled("(accent<accent)"),

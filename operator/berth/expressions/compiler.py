@@ -13,7 +13,7 @@ from berth.expressions import syntax
 from berth.expressions.functions import FUNCTIONS
 from berth.expressions.functions.lists import is_in
 from berth.expressions.functions.patterns import pay_for_compiling
-from berth.expressions.functions.table import Function, pay_for_items, pay_for_text
+from berth.expressions.functions.table import SCALARS, Function, pay_for_items, pay_for_text
 from berth.expressions.limits import MAX_DEPTH, MAX_STRING, LimitExceeded, Meter
 from berth.expressions.operators import BINARY, UNARY, negate, select, subscript, truth
 from berth.expressions.syntax import LABELS, Node, Reference, constant_string, ungrouped
@@ -106,9 +106,8 @@ class Compiler:
         for entry in fields.values():
             entry.code = self.compile(entry.node)
         self._fields = self._fields.parents
-        return lambda values, meter: Record(
-            [(name, entry.read(values, meter)) for name, entry in fields.items()]
-        )
+        readers: list[Code] = [entry.read for entry in fields.values()]
+        return lambda values, meter: Record(zip(fields, _collect(readers, values, meter), strict=True))
 
 
 def is_plain(node: Node) -> bool:
@@ -137,7 +136,15 @@ def _combine(node: Node, parts: list[Code]) -> Code:
     constants = tuple(item.value for item in items if isinstance(item, syntax.Constant))
     if len(constants) == len(items):
         return _constant(constants)
-    return lambda values, meter: tuple([part(values, meter) for part in parts])
+    return lambda values, meter: _collect(parts, values, meter)
+
+
+def _collect(parts: list[Code], values: Sequence[Value], meter: Meter) -> tuple[Value, ...]:
+    """Nesting a list copies nothing, but whoever prints or hashes the result walks all of it."""
+    items = tuple([part(values, meter) for part in parts])
+    if nested := [item for item in items if type(item) not in SCALARS]:
+        pay_for_items(meter, nested)
+    return items
 
 
 def _constant(value: Value) -> Code:

@@ -21,6 +21,7 @@ from berth.expressions.values import ERROR, UNDEFINED, Value
 Ad = Mapping[str, "Value | Expression"]
 
 _WEIGHT_OF_CALLS = 16
+_SHORT = 256  # characters
 
 
 class Expression:
@@ -75,10 +76,18 @@ class Expression:
         return self.compute(self.read(my, target, now))
 
 
-@lru_cache(maxsize=1024)
 def parse(text: str) -> Expression:
     """Raises ExpressionError, and nothing else."""
+    return _parse_short(text) if len(text) <= _SHORT else _parse_long(text)
+
+
+def _parse(text: str) -> Expression:
     return Expression(text, text, parse_tree(text), MAX_STEPS)
+
+
+# A long expression can take megabytes once compiled, so far fewer of those are kept.
+_parse_short = lru_cache(maxsize=1024)(_parse)
+_parse_long = lru_cache(maxsize=32)(_parse)
 
 
 def _shares(clauses: list[Node], steps: int) -> dict[Node, int]:

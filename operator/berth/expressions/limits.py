@@ -8,7 +8,7 @@ MAX_AD_LENGTH = 1 << 20  # characters in a file that holds an ad
 MAX_ATTRIBUTE_READS = 20000  # to resolve ads whose attributes are themselves expressions
 
 # Work is counted, never timed, so a result is the same on every machine. A step is roughly 0.1 microseconds.
-MAX_STEPS = 8000  # shared among an expression's clauses
+MAX_STEPS = 10000  # shared among an expression's clauses
 STEPS_PER_CHARACTER = 1  # of its own source, which each clause gets on top
 
 

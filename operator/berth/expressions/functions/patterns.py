@@ -51,7 +51,7 @@ def _compiled(pattern: str, flags: str) -> Any:
     except re2.error as error:
         return excerpt(error.args[0].decode("utf-8", "replace")), _advice(pattern)
     if compiled.programsize > MAX_PATTERN_SIZE:
-        return f"it compiles to more than {MAX_PATTERN_SIZE} instructions", "use smaller repeat counts"
+        return f"it compiles to more than {MAX_PATTERN_SIZE} instructions", "repeat less, or use member()"
     return compiled
 
 

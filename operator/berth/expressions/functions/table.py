@@ -4,10 +4,11 @@ import sys
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple, TypeVar
 
-from berth.expressions.limits import Meter
+from berth.expressions.limits import MAX_DEPTH, LimitExceeded, Meter
 from berth.expressions.values import ERROR, UNDEFINED, Special, Value
 
 MANY = sys.maxsize
+SCALARS = frozenset({bool, int, float, str, Special})
 
 _STEPS_PER_ITEM = 4
 _CHARACTERS_PER_STEP = 32
@@ -51,15 +52,17 @@ def pay_for_text(meter: Meter, text: str) -> None:
     meter.spend(len(text) // _CHARACTERS_PER_STEP if text.isascii() else len(text) // 2)
 
 
-def pay_for_items(meter: Meter, values: Iterable[Value]) -> None:
+def pay_for_items(meter: Meter, values: Iterable[Value], depth: int = 0) -> None:
     """For a pass, in Python, over values and everything inside them."""
+    if depth > MAX_DEPTH:
+        raise LimitExceeded
     for value in values:
         meter.spend(_STEPS_PER_ITEM)
         if type(value) is str:
             if len(value) >= _CHARACTERS_PER_STEP:
                 pay_for_text(meter, value)
         elif type(value) is tuple:
-            pay_for_items(meter, value)
-        elif type(value) not in (int, float, bool, Special) and isinstance(value, Mapping):
-            pay_for_items(meter, value)
-            pay_for_items(meter, value.values())
+            pay_for_items(meter, value, depth + 1)
+        elif type(value) not in SCALARS and isinstance(value, Mapping):
+            pay_for_items(meter, value, depth + 1)
+            pay_for_items(meter, value.values(), depth + 1)
