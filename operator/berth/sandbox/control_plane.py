@@ -1,19 +1,21 @@
 """A real etcd and kube-apiserver for the sandbox, the tests and the benchmarks."""
 
-import base64
 import json
 import secrets
 import subprocess
 import sys
+import time
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
 from berth.kube.codec import Json
+from berth.kube.resources import CRDS
 from berth.sandbox import programs
 from berth.sandbox.api import Api
 from berth.sandbox.credentials import Authority, signing_key, write_private
 from berth.sandbox.errors import SandboxError
+from berth.sandbox.nodes import timestamp
 from berth.sandbox.processes import Child, Supervisor, free_port
 
 DEFAULT_CONTROLLERS = ("garbagecollector", "namespace")
@@ -103,8 +105,8 @@ class ControlPlane:
         """The user may do only what RBAC grants."""
         pair = self.authority.client(user, groups)
         identity = {
-            "client-certificate-data": _base64(pair.certificate),
-            "client-key-data": _base64(pair.key),
+            "client-certificate": str(self._write_secret("certificate", pair.certificate)),
+            "client-key": str(self._write_secret("key", pair.key)),
         }
         return self._write_kubeconfig(identity, namespace)
 
@@ -123,6 +125,7 @@ class ControlPlane:
             self._wait_for_kind(
                 f"/apis/{spec['group']}/{spec['versions'][0]['name']}", spec["names"]["plural"]
             )
+            self._backdate(crd["metadata"]["name"])
 
     def start_scheduler(
         self, configuration: Mapping[str, Any] | None = None, qps: int | None = None
@@ -262,9 +265,16 @@ class ControlPlane:
         self._wait_for_path(group_path)
         self.supervisor.wait_until(discovered, f"the CRD {plural}")
 
+    def _backdate(self, crd_name: str) -> None:
+        """The API server delays each create by two seconds while a CRD is less than five seconds old."""
+        conditions = self.api.request("GET", CRDS.path(None, crd_name))["status"]["conditions"]
+        aged = [each | {"lastTransitionTime": timestamp(time.time() - 60)} for each in conditions]
+        self.api.request("PATCH", CRDS.path(None, crd_name, "status"), {"status": {"conditions": aged}})
+
     def _write_kubeconfig(self, identity: Json, namespace: str) -> Path:
         name = "berth-sandbox"
-        cluster = {"server": self.server, "certificate-authority-data": _base64(self.authority.certificate)}
+        # Paths, since the Python client copies inline data to temporary files that a killed process leaves.
+        cluster = {"server": self.server, "certificate-authority": str(self.folder / "client-ca-file")}
         config = {
             "apiVersion": "v1",
             "kind": "Config",
@@ -273,7 +283,10 @@ class ControlPlane:
             "contexts": [{"name": name, "context": {"cluster": name, "user": name, "namespace": namespace}}],
             "current-context": name,
         }
-        return write_private(self.folder / f"kubeconfig-{secrets.token_hex(4)}", json.dumps(config).encode())
+        return self._write_secret("kubeconfig", json.dumps(config).encode())
+
+    def _write_secret(self, prefix: str, content: bytes) -> Path:
+        return write_private(self.folder / f"{prefix}-{secrets.token_hex(4)}", content)
 
     def _etcdctl(self, *words: str) -> str:
         command = [*_command("etcdctl", {"endpoints": _ETCD}), *words]
@@ -285,7 +298,3 @@ class ControlPlane:
 
 def _command(program: str, flags: Mapping[str, object]) -> list[str]:
     return [str(programs.path(program)), *(f"--{flag}={value}" for flag, value in flags.items())]
-
-
-def _base64(content: bytes) -> str:
-    return base64.b64encode(content).decode()
