@@ -81,18 +81,14 @@ def _input_lines() -> Iterator[str]:
 def _load(path: Path | None) -> Attributes:
     if path is None:
         return {}
-    try:
-        with path.open(encoding="utf-8-sig") as file:
-            text = file.read(MAX_AD_LENGTH + 1)
-    except (OSError, UnicodeDecodeError) as error:
-        raise AdError(f"{path}: cannot be read as UTF-8 text: {error}") from None
+
+    from berth.api.documents import load_text, read_text
+
+    text = read_text(path)
     if len(text) > MAX_AD_LENGTH:
         raise AdError(f"{path}: an ad may have at most {MAX_AD_LENGTH} characters")
     if is_classad_text(text):
         return ad_from_text(text, str(path), _warn)
-
-    from berth.api.documents import load_text
-
     bodies = [document.body for document in load_text(text, str(path))]
     return ad_from_data(bodies[0] if len(bodies) == 1 else bodies or {}, str(path), _warn)
 
