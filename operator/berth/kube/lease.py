@@ -176,7 +176,7 @@ class Lease:
     async def _claim(self, own: Client) -> float:
         """Take or renew the Lease, unless it has changed since it was read. Returns when that was sent."""
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
-        spec = self._spec | {
+        spec: Json = self._spec | {
             "holderIdentity": self.identity,
             "leaseDurationSeconds": self.duration,
             "renewTime": now,

@@ -14,6 +14,8 @@ log = logging.getLogger(__name__)
 
 
 class Login:
+    stale_at: float  # on the monotonic clock
+
     def __init__(self, context: str | None, kubeconfig: str | os.PathLike[str] | None) -> None:
         self.config = config.load(context, kubeconfig)
         self._kubeconfig = kubeconfig

@@ -1,0 +1,276 @@
+"""A loopback proxy in front of a real API server, which breaks requests on demand.
+
+It runs in a thread of its own, so synchronous and asynchronous tests alike can switch faults at any time:
+
+    with FaultProxy(cluster.kubeconfig, tmp_path) as proxy:      # give proxy.kubeconfig to the client
+        proxy.add(Fault.LOSE_REPLY, when=lambda request: request.path.endswith("/binding"), times=1)
+        rule = proxy.add(Fault.THROTTLE, probability=0.1)
+        proxy.remove(rule)
+"""
+
+import asyncio
+import collections
+import contextlib
+import enum
+import json
+import random
+import secrets
+import ssl
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import aiohttp
+from aiohttp import web
+from yarl import URL
+
+from berth.kube.login import Login
+from berth.sandbox.credentials import Authority, write_private
+
+_REQUEST_HEADERS = ("Accept", "Content-Type", "User-Agent")
+_REPLY_HEADERS = ("Content-Type", "Retry-After", "Warning")
+_HISTORY = 100_000
+
+
+class Fault(enum.Enum):
+    THROTTLE = "a plain-text 429 with Retry-After: `seconds`"
+    ERROR = "a 500; the server never sees the request"
+    HANG = "no reply until the client gives up; the server never sees the request"
+    DELAY = "the request reaches the server `seconds` late, unless the client gives up first"
+    DROP = "the connection breaks before the server sees the request"
+    LOSE_REPLY = "the server acts, then the connection breaks"
+    LAG = "the reply, or each event of a watch, comes `seconds` late"
+    CUT = "the connection breaks halfway through the reply, or through a watch's next event"
+
+
+# These are drawn for each piece of a reply, so they also strike watches that are already open.
+_ON_REPLIES = (Fault.LAG, Fault.CUT)
+_ON_REQUESTS = tuple(fault for fault in Fault if fault not in _ON_REPLIES)
+
+
+@dataclass(eq=False)
+class Request:
+    method: str
+    path: str
+    query: dict
+    body: bytes = field(repr=False)
+    arrived: float = field(default_factory=time.monotonic)
+    fault: Fault | None = None
+    status: int | None = None  # the real server's
+
+    @property
+    def is_watch(self):
+        return self.query.get("watch") in ("true", "1")
+
+    @property
+    def is_write(self):
+        return self.method != "GET"
+
+
+@dataclass(eq=False)
+class Rule:
+    fault: Fault
+    when: Callable[[Request], object] | None
+    probability: float
+    times: int | None
+    seconds: float
+    hits: int = 0
+
+
+class FaultProxy:
+    """Acts with the identity in `upstream`, for whoever has the token in its own `kubeconfig`."""
+
+    def __init__(self, upstream, folder, seed=0):
+        self.injected = collections.Counter()  # by Fault
+        self._history = collections.deque(maxlen=_HISTORY)
+        self._login = Login(None, upstream)
+        self._folder = folder / f"proxy-{secrets.token_hex(4)}"
+        self._token = secrets.token_urlsafe()
+        self._random = random.Random(seed)
+        self._rules = []
+        self._open = {}  # each request in progress, with its connection
+        self._silenced = set()
+
+    def __enter__(self):
+        self._folder.mkdir()
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, name="fault proxy", daemon=True)
+        self._thread.start()
+        self._run(self._start())
+        return self
+
+    def __exit__(self, *exception):
+        self._run(self._stop())
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()
+
+    def add(self, fault, when=None, *, probability=1.0, times=None, seconds=1.0):
+        """The first rule that strikes a request wins. `when` runs in the proxy's thread."""
+        rule = Rule(fault, when, probability, times, seconds)
+        self._rules = [*self._rules, rule]
+        return rule
+
+    def remove(self, rule):
+        self._rules = [each for each in self._rules if each is not rule]
+
+    def clear(self):
+        self._rules = []
+
+    def requests(self, when=None):
+        """The latest requests, oldest first."""
+        return list(filter(when, self._history.copy()))
+
+    def cut(self, when=None):
+        """Breaks the connections of the requests in progress, such as watches."""
+        self._run(self._cut(when))
+
+    def silence(self, when=None):
+        """The replies in progress stop for good, with their connections left open."""
+        self._silenced.update(filter(when, self._open.copy()))
+
+    @contextlib.contextmanager
+    def outage(self):
+        """Every connection breaks, and so does each new one."""
+        rule = Rule(Fault.DROP, None, 1.0, None, 0)
+        self._rules = [rule, *self._rules]
+        self.cut()
+        try:
+            yield rule
+        finally:
+            self.remove(rule)
+
+    def _run(self, coroutine):
+        return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()
+
+    async def _start(self):
+        authority = Authority()
+        pair = authority.server()
+        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        tls.load_cert_chain(write_private(self._folder / "server.pem", pair.certificate + pair.key))
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0),
+            timeout=aiohttp.ClientTimeout(),
+            skip_auto_headers=("Accept-Encoding", "Content-Type"),
+        )
+        server = web.Server(self._handle, handler_cancellation=True, access_log=None)
+        self._runner = web.ServerRunner(server, shutdown_timeout=0.1)
+        await self._runner.setup()
+        await web.TCPSite(self._runner, "127.0.0.1", 0, ssl_context=tls, backlog=1024).start()
+        self.server = f"https://127.0.0.1:{self._runner.addresses[0][1]}"
+        trusted = write_private(self._folder / "ca.pem", authority.certificate)
+        context = {"cluster": "proxy", "user": "proxy", "namespace": self._login.config.namespace}
+        cluster = {"server": self.server, "certificate-authority": str(trusted)}
+        config = {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "clusters": [{"name": "proxy", "cluster": cluster}],
+            "users": [{"name": "proxy", "user": {"token": self._token}}],
+            "contexts": [{"name": "proxy", "context": context}],
+            "current-context": "proxy",
+        }
+        self.kubeconfig = write_private(self._folder / "kubeconfig", json.dumps(config).encode())
+
+    async def _stop(self):
+        await self._cut(None)
+        await self._runner.cleanup()
+        await self._session.close()
+
+    async def _cut(self, when):
+        for request in list(filter(when, self._open)):
+            self._open[request].abort()
+
+    def _draw(self, request, faults):
+        for rule in self._rules:
+            if rule.fault not in faults or rule.hits == rule.times or (rule.when and not rule.when(request)):
+                continue
+            if self._random.random() < rule.probability:
+                rule.hits += 1
+                self.injected[rule.fault] += 1
+                request.fault = rule.fault
+                return rule.fault, rule.seconds
+        return None, 0
+
+    async def _handle(self, incoming):
+        if incoming.headers.get("Authorization") != f"Bearer {self._token}":
+            return web.Response(status=401, text="Unauthorized")
+        transport = incoming.transport
+        request = Request(incoming.method, incoming.path, dict(incoming.query), await incoming.content.read())
+        self._history.append(request)
+        self._open[request] = transport
+        try:
+            return await self._answer(incoming, request)
+        except (aiohttp.ClientError, OSError):
+            transport.abort()
+            await asyncio.Future()  # the lost connection cancels this
+        finally:
+            del self._open[request]
+            self._silenced.discard(request)
+
+    async def _answer(self, incoming, request):
+        fault, seconds = self._draw(request, _ON_REQUESTS)
+        match fault:
+            case Fault.THROTTLE:
+                text = "Too many requests, please try again later.\n"
+                return web.Response(status=429, text=text, headers={"Retry-After": str(round(seconds))})
+            case Fault.ERROR:
+                status = {"kind": "Status", "code": 500, "reason": "InternalError", "message": "injected"}
+                return web.json_response(status, status=500)
+            case Fault.HANG:
+                await asyncio.Future()
+            case Fault.DELAY:
+                await asyncio.sleep(seconds)
+            case Fault.DROP:
+                raise ConnectionAbortedError
+        config = self._login.config
+        headers = [(name, incoming.headers[name]) for name in _REQUEST_HEADERS if name in incoming.headers]
+        async with self._session.request(
+            request.method,
+            URL(config.server + incoming.raw_path, encoded=True),
+            data=request.body or None,
+            headers=[*config.headers, *headers],
+            ssl=config.tls,
+            server_hostname=config.server_name,
+            allow_redirects=False,
+        ) as reply:
+            request.status = reply.status
+            if fault is Fault.LOSE_REPLY:
+                raise ConnectionAbortedError
+            return await self._relay(incoming, request, reply)
+
+    async def _relay(self, incoming, request, reply):
+        headers = [(name, value) for name in _REPLY_HEADERS for value in reply.headers.getall(name, ())]
+        outgoing = web.StreamResponse(status=reply.status, headers=headers)
+        await outgoing.prepare(incoming)
+        # Pieces are stamped as they come, so that lag delays a stream and does not also throttle it.
+        pieces = asyncio.Queue()
+        reader = asyncio.create_task(_read_into(pieces, reply))
+        try:
+            while True:
+                came, piece = await pieces.get()
+                if request in self._silenced:
+                    await asyncio.Future()
+                if piece is None:
+                    raise ConnectionAbortedError
+                if not piece:
+                    return outgoing
+                fault, seconds = self._draw(request, _ON_REPLIES)
+                if fault is Fault.LAG:
+                    await asyncio.sleep(came + seconds - time.monotonic())
+                if fault is Fault.CUT:
+                    await outgoing.write(piece[: len(piece) // 2])
+                    raise ConnectionAbortedError
+                await outgoing.write(piece)
+        finally:
+            reader.cancel()
+
+
+async def _read_into(pieces, reply):
+    """Ends with an empty piece, or with None if the server broke off."""
+    try:
+        async for piece in reply.content.iter_any():
+            pieces.put_nowait((time.monotonic(), piece))
+        pieces.put_nowait((time.monotonic(), b""))
+    except (aiohttp.ClientError, OSError):
+        pieces.put_nowait((time.monotonic(), None))
