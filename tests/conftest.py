@@ -1,10 +1,8 @@
 """One real control plane for each pytest worker, wiped between tests."""
 
-import importlib
-from importlib.util import find_spec
-
 import pytest
 
+from berth.api import crds
 from berth.sandbox.control_plane import EVERYDAY_CONTROLLERS, ControlPlane
 from tests.support.cluster import SYSTEM_NAMESPACE, Cluster, operator_faults
 from tests.support.wipe import Baseline
@@ -12,8 +10,7 @@ from tests.support.wipe import Baseline
 
 @pytest.fixture(scope="session")
 def control_plane():
-    crds = importlib.import_module("berth.api.crds").manifests() if find_spec("berth.api.crds") else []
-    with ControlPlane(controllers=EVERYDAY_CONTROLLERS, crds=crds, kubelet=False) as plane:
+    with ControlPlane(controllers=EVERYDAY_CONTROLLERS, crds=crds.manifests()) as plane:
         Cluster(plane).add_namespace(SYSTEM_NAMESPACE)
         yield plane
 

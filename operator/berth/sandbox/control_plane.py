@@ -9,13 +9,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
+from berth.api.units import format_time
 from berth.kube.codec import Json
 from berth.kube.resources import CRDS
 from berth.sandbox import programs
 from berth.sandbox.api import Api
 from berth.sandbox.credentials import Authority, signing_key, write_private
 from berth.sandbox.errors import SandboxError
-from berth.sandbox.nodes import timestamp
 from berth.sandbox.processes import Child, Supervisor, free_port
 
 DEFAULT_CONTROLLERS = ("garbagecollector", "namespace")
@@ -268,7 +268,7 @@ class ControlPlane:
     def _backdate(self, crd_name: str) -> None:
         """The API server delays each create by two seconds while a CRD is less than five seconds old."""
         conditions = self.api.request("GET", CRDS.path(None, crd_name))["status"]["conditions"]
-        aged = [each | {"lastTransitionTime": timestamp(time.time() - 60)} for each in conditions]
+        aged = [each | {"lastTransitionTime": format_time(time.time() - 60)} for each in conditions]
         self.api.request("PATCH", CRDS.path(None, crd_name, "status"), {"status": {"conditions": aged}})
 
     def _write_kubeconfig(self, identity: Json, namespace: str) -> Path:

@@ -1,9 +1,9 @@
 """Nodes for the simulated kubelet, shaped as a real kubelet registers them."""
 
-import datetime
 import time
 from collections.abc import Mapping, Sequence
 
+from berth.api.units import format_time
 from berth.kube.codec import Json
 
 Amounts = Mapping[str, str | int | float]
@@ -78,7 +78,7 @@ def registration(node: Json) -> Json:
 
 def ready_condition(ready: bool) -> Json:
     """Not ready is `Unknown`, which is what a lost node gets."""
-    now = timestamp(time.time())
+    now = format_time(time.time())
     return {
         "type": "Ready",
         "status": "True" if ready else "Unknown",
@@ -86,10 +86,6 @@ def ready_condition(ready: bool) -> Json:
         "lastHeartbeatTime": now,
         "lastTransitionTime": now,
     }
-
-
-def timestamp(seconds: float) -> str:
-    return datetime.datetime.fromtimestamp(seconds, datetime.UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def _standard_labels(name: str) -> dict[str, str]:

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
+from berth.api.pods import is_sidecar
+from berth.api.units import format_time
 from berth.kube.codec import Json
-from berth.sandbox.nodes import timestamp
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ def rejected(resource: str, detail: str, now: float) -> Json:
         "phase": "Failed",
         "reason": f"OutOf{resource}",
         "message": f"Pod was rejected: Node didn't have enough resource: {resource}, {detail}",
-        "startTime": timestamp(now),
+        "startTime": format_time(now),
     }
 
 
@@ -46,17 +47,17 @@ def pulling(spec: Json, started: float) -> Json:
 
     return {
         "phase": "Pending",
-        "startTime": timestamp(started),
+        "startTime": format_time(started),
         "conditions": _conditions(started, started, not_ready="ContainersNotReady"),
         "containerStatuses": [_container(each, state(each)) for each in spec["containers"]],
     }
 
 
 def running(spec: Json, started: float) -> Json:
-    state = {"running": {"startedAt": timestamp(started)}}
+    state = {"running": {"startedAt": format_time(started)}}
     return {
         "phase": "Running",
-        "startTime": timestamp(started),
+        "startTime": format_time(started),
         "conditions": _conditions(started, started, not_ready=None),
         "initContainerStatuses": _init_containers(spec, started, state),
         "containerStatuses": [_container(each, state) for each in spec["containers"]],
@@ -68,7 +69,7 @@ def ended(spec: Json, started: float, now: float, outcome: Exit) -> Json:
     rest = outcome if outcome in (TERMINATED, NEVER_RAN) else Exit.of(0)
     return {
         "phase": "Failed" if outcome.code else "Succeeded",
-        "startTime": timestamp(started),
+        "startTime": format_time(started),
         "conditions": _conditions(started, now, not_ready="PodFailed" if outcome.code else "PodCompleted"),
         "initContainerStatuses": _init_containers(spec, started, _terminated(rest, started, now)),
         "containerStatuses": [
@@ -81,13 +82,15 @@ def ended(spec: Json, started: float, now: float, outcome: Exit) -> Json:
 def _init_containers(spec: Json, started: float, sidecar_state: Json) -> list[Json]:
     done = _terminated(Exit.of(0), started, started)
     return [
-        _container(each, sidecar_state if each.get("restartPolicy") == "Always" else done)
+        _container(each, sidecar_state if is_sidecar(each) else done)
         for each in spec.get("initContainers", [])
     ]
 
 
 def _terminated(outcome: Exit, started: float, now: float) -> Json:
-    times = {} if outcome == NEVER_RAN else {"startedAt": timestamp(started), "finishedAt": timestamp(now)}
+    times = (
+        {} if outcome == NEVER_RAN else {"startedAt": format_time(started), "finishedAt": format_time(now)}
+    )
     details = {"exitCode": outcome.code, "reason": outcome.reason, "message": outcome.message}
     return {"terminated": details | times}
 
@@ -108,9 +111,9 @@ def _conditions(started: float, now: float, not_ready: str | None) -> list[Json]
     readiness = {
         "status": "False" if not_ready else "True",
         "reason": not_ready,
-        "lastTransitionTime": timestamp(now),
+        "lastTransitionTime": format_time(now),
     }
-    settled = {"status": "True", "lastTransitionTime": timestamp(started)}
+    settled = {"status": "True", "lastTransitionTime": format_time(started)}
     return [
         {"type": "Initialized", **settled},
         {"type": "Ready", **readiness},

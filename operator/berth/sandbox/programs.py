@@ -1,6 +1,6 @@
 """Fetches the real programs from conda-forge on first use, so that a user needs only Python."""
 
-import asyncio
+import contextlib
 import fcntl
 import importlib.util
 import os
@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 
 from berth.sandbox.errors import SandboxError
+from berth.sandbox.processes import Supervisor
 
 CHANNEL = "conda-forge"
 KUBERNETES_VERSION = "1.34.3"
@@ -70,7 +71,7 @@ def path(program: str) -> Path:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not (complete.exists() and executable.exists()):
                 shutil.rmtree(prefix, ignore_errors=True)
-                asyncio.run(_install(package, prefix))
+                _install(package, prefix)
                 complete.touch()
     except OSError as error:
         raise SandboxError(
@@ -80,20 +81,17 @@ def path(program: str) -> Path:
     return executable
 
 
-async def _install(package: str, prefix: Path) -> None:
-    import rattler
-
+def _install(package: str, prefix: Path) -> None:
     version = VERSIONS[package]
     print(f"Fetching {package} {version} from {CHANNEL} into {prefix}", file=sys.stderr, flush=True)
-    downloads = prefix / ".downloads"
-    try:
-        records = await rattler.solve(
-            [CHANNEL],
-            [f"{package} =={version}"],
-            gateway=rattler.Gateway(cache_dir=cache_folder() / "index", show_progress=True),
-            virtual_packages=rattler.VirtualPackage.detect(),
-        )
-        await rattler.install(records, prefix, cache_dir=downloads, execute_link_scripts=False)
-    except Exception as error:  # rattler's errors share no base class
-        raise SandboxError(f"could not fetch {package} {version} from {CHANNEL}: {error}") from error
-    shutil.rmtree(downloads)
+    with contextlib.closing(Supervisor()) as supervisor:
+        outcome = supervisor.folder / "outcome"
+        outcome.write_text("the download was cut short")
+        arguments = [CHANNEL, f"{package} =={version}", str(prefix), str(outcome)]
+        with supervisor.foreground(
+            [sys.executable, "-P", "-m", "berth.sandbox.fetch", *arguments], {}
+        ) as process:
+            if process.wait():
+                raise SandboxError(
+                    f"could not fetch {package} {version} from {CHANNEL}: {outcome.read_text()}"
+                )
