@@ -1,0 +1,7 @@
+extender:
+  enabled: false
+rbac:
+  aggregate: true
+  admins: []
+  viewers: []
+  usageReaders: []
