@@ -223,3 +223,24 @@ async def test_faults_are_transient_and_tried_once(cluster, proxy):
         call.cancel()
         proxy.clear()
         assert await client.get(MAPS) != made  # the abandoned reply is not taken for this one's
+
+
+async def test_the_kubeconfigs_proxy_carries_the_connection(control_plane, tmp_path):
+    tunnels = []
+
+    async def pipe(reader, writer):
+        while data := await reader.read(65536):
+            writer.write(data)
+        writer.close()
+
+    async def tunnel(reader, writer):
+        tunnels.append((await reader.readuntil(b"\r\n\r\n")).split()[:2])
+        far_reader, far_writer = await asyncio.open_connection("127.0.0.1", control_plane.port)
+        writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
+        await asyncio.gather(pipe(reader, far_writer), pipe(far_reader, writer), return_exceptions=True)
+
+    async with await asyncio.start_server(tunnel, "127.0.0.1", 0) as server:
+        address = {"proxy-url": f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"}
+        async with connect(kubeconfig=edited(control_plane.kubeconfig, tmp_path / "c", **address)) as client:
+            assert await whoami(client) == "admin"
+    assert tunnels == [[b"CONNECT", b"127.0.0.1:%d" % control_plane.port]]

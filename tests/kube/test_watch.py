@@ -118,3 +118,15 @@ async def test_a_missing_permission_is_raised_at_the_start(control_plane):
     async with connect(kubeconfig=control_plane.user_kubeconfig("alice")) as client:
         with pytest.raises(ApiError, match="permission denied"):
             await watch.mirror(client, NODES, print, print)
+
+
+async def test_bookmarks_carry_a_quiet_watch_forward(cluster, proxy):
+    async with connect(kubeconfig=proxy.kubeconfig) as client:
+        picture = Picture(client, watch_seconds=4, labelSelector="wanted")
+        async with running(picture.mirror.run()):
+            await until(lambda: picture.lists)
+            version = int(cluster.create(config_map("unwanted"))["metadata"]["resourceVersion"])
+            await until(
+                lambda: any(int(r.query["resourceVersion"]) >= version for r in proxy.requests(is_watch))
+            )
+    assert (picture.events, len(picture.lists)) == ([], 1)

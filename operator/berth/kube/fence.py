@@ -4,6 +4,9 @@ A Lease does not fence: the API server takes a write from anyone. So three thing
 checked against the deadline. Each tells the server to give up before a successor can start. And as a process
 can be frozen between the check and the send, a timer signal shuts the sockets down. Its handler runs
 ahead of any other Python code after a thaw, which a callback on the event loop would not.
+
+One gap remains: a freeze in native code on its way into the send, after the last chance to run a handler.
+Only a precondition in the write itself, which the server checks, closes that.
 """
 
 import contextlib
