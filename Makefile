@@ -2,6 +2,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+PIP := $(BIN)/python -m pip install --quiet
+TOO_OLD := Berth needs Python 3.11 or later. Name one, as in: make PYTHON=python3.12
 
 .PHONY: test demo lint setup install-check
 
@@ -23,9 +25,14 @@ install-check: setup
 
 setup: $(INSTALLED)
 
-# An existing .venv is brought up to the pins in place, never made afresh.
+# A working .venv is only brought up to the pins: programs may be running from it.
 $(INSTALLED): pyproject.toml constraints.txt
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Berth needs Python 3.11 or later. Name one, as in: make PYTHON=python3.12")'
-	@$(BIN)/python -c 'import pip' 2>/dev/null || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	@if $(BIN)/berth --version >/dev/null 2>&1; then \
+		$(PIP) --requirement constraints.txt; \
+	else \
+		$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("$(TOO_OLD)")' && \
+		echo "Setting up .venv" && \
+		$(PYTHON) -m venv .venv && \
+		$(PIP) --constraint constraints.txt --editable '.[dev]'; \
+	fi
 	@touch $@

@@ -12,12 +12,12 @@ pip() { "$root/.venv/bin/python" -m pip --python venv/bin/python --quiet "$@"; }
 
 check() {
     echo "== $1"
-    pip install --no-compile --constraint "$root/constraints.txt" "berth[sandbox] @ $1"
+    pip install --no-compile --constraint "$root/constraints.txt" "$1"
     venv/bin/berth sandbox --no-operator -- kubectl get bjob
     pip uninstall --yes berth
 }
 
 "$root/.venv/bin/python" -m venv --without-pip venv
 "$root/.venv/bin/python" -m build --outdir dist "$root" >build.log 2>&1 || { cat build.log; exit 1; }
-check "file://$(ls "$work"/dist/*.whl)"
-check "git+file://$root"
+check "$(ls dist/*.whl)[sandbox]"
+check "git+file://$root" # the extra's libraries stay from the wheel
