@@ -1,3 +1,4 @@
+{{- if .Values.admission.enabled }}
 {{ include "berth.account" (dict "root" . "name" "berth-admission") }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -16,3 +17,4 @@ rules:
   - apiGroups: [authorization.k8s.io]
     resources: [subjectaccessreviews]
     verbs: [create]
+{{- end }}

@@ -1,0 +1,26 @@
+# Any base with Python 3.11 or later as `python3`, and its venv module.
+ARG BASE=python:3.11-slim
+
+FROM ${BASE} AS build
+ARG PIP_INDEX_URL
+ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
+WORKDIR /src
+# The dependencies come first, so that a change to the source does not fetch them again.
+COPY pyproject.toml constraints.txt ./
+RUN python3 -m venv /opt/berth \
+ && python3 -c 'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["project"]["dependencies"], sep="\n")' > requirements.txt \
+ && /opt/berth/bin/pip install --quiet --only-binary :all: --constraint constraints.txt --requirement requirements.txt
+COPY README.md ./
+COPY operator operator
+# pip compiles the bytecode of all that it installs.
+RUN /opt/berth/bin/pip install --quiet --no-deps . \
+ && /opt/berth/bin/pip uninstall --quiet --yes pip setuptools
+
+FROM ${BASE}
+COPY --from=build /opt/berth /opt/berth
+ENV PATH=/opt/berth/bin:$PATH PYTHONUNBUFFERED=1
+# Slim bases ship the standard library without bytecode, and a read-only container could never write it.
+RUN python3 -c 'import berth.controller.admission.app, kubernetes.config, prometheus_client, uvloop'
+USER 65532:65532
+ENTRYPOINT ["berth"]
+CMD ["run"]

@@ -1,0 +1,527 @@
+# Written by `make generate`; do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: jobs.berth.dev
+spec:
+  group: berth.dev
+  scope: Namespaced
+  names:
+    kind: Job
+    plural: jobs
+    singular: job
+    categories:
+    - berth
+    shortNames:
+    - bjob
+    - bjobs
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: State
+      type: string
+      jsonPath: .status.state
+    - name: Reason
+      type: string
+      jsonPath: .status.reason
+    - name: Queue
+      type: string
+      jsonPath: .status.queue
+    - name: Node
+      type: string
+      jsonPath: .status.nodes[0]
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: User
+      type: string
+      jsonPath: .spec.user
+      priority: 1
+    - name: Estimate
+      type: string
+      jsonPath: .status.estimatedStart
+      priority: 1
+    - name: Message
+      type: string
+      jsonPath: .status.message
+      priority: 1
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: What to run, what it needs, and how to choose its nodes.
+        properties:
+          spec:
+            type: object
+            required:
+            - template
+            description: What to run, what it needs, and how to choose its nodes.
+            properties:
+              template:
+                type: object
+                description: A pod template. The grant goes to its first container.
+                x-kubernetes-preserve-unknown-fields: true
+              requirements:
+                x-kubernetes-preserve-unknown-fields: true
+                description: An expression that a node must make true. The job is MY and the node is TARGET.
+              rank:
+                x-kubernetes-preserve-unknown-fields: true
+                description: An expression that orders the nodes; higher is better. Anything but a number counts
+                  as 0.
+              attributes:
+                type: object
+                description: Booleans, numbers, strings and lists for expressions to read. Built-in names are refused.
+                x-kubernetes-preserve-unknown-fields: true
+              reservations:
+                type: object
+                description: 'Amounts for each pod: cpu (4, 500m, 2+, 2-8 or all), memory (8Gi or all), and any
+                  node resource, consumable or counter. What is absent comes from the template, then the queue,
+                  then one core.'
+                additionalProperties:
+                  x-kubernetes-preserve-unknown-fields: true
+              exclusive:
+                type: boolean
+                description: Run alone on the node, with all of its cores.
+              queue:
+                type: string
+                description: The queue to submit to.
+              walltime:
+                x-kubernetes-preserve-unknown-fields: true
+                description: How long an attempt may run, such as 1h30m. It then gets SIGTERM, and SIGKILL after
+                  the template's grace period.
+              nodes:
+                type: integer
+                description: 'Makes a gang: one pod on each of this many nodes, all or none.'
+              array:
+                x-kubernetes-preserve-unknown-fields: true
+                description: One task for each index, such as 1-1000:2,2000.
+              maxParallel:
+                type: integer
+                description: The most tasks that run at once.
+              after:
+                type: array
+                description: Jobs that must end first.
+                items:
+                  type: object
+                  required:
+                  - job
+                  properties:
+                    job:
+                      type: string
+                      description: The name of a Job in the same namespace.
+                    state:
+                      type: string
+                      enum:
+                      - Succeeded
+                      - Failed
+                      - Finished
+                      description: How that job must end. Finished is any end.
+              retries:
+                type: integer
+                description: How often a task is tried again after its own failure.
+              rerunnable:
+                type: boolean
+                description: Whether a task that loses its node or is evicted is queued again. If not, it fails.
+              memoryGrowth:
+                type: number
+                description: Multiplies the memory of a retry that follows an out-of-memory kill.
+              priority:
+                type: integer
+                description: Orders this user's own jobs; higher goes first.
+              suspend:
+                type: boolean
+                description: Start no more tasks. Running ones go on.
+              cancel:
+                type: boolean
+                description: Stop every task and keep the record.
+              ttlSecondsAfterFinished:
+                type: integer
+                description: Delete the Job and its pods this long after it ends.
+              user:
+                type: string
+                description: The submitter, stamped at admission. Without one the user is namespace:<name>.
+              groups:
+                type: array
+                description: The submitter's groups, stamped at admission.
+                items:
+                  type: string
+          status:
+            type: object
+            description: Where the job stands, and why.
+            properties:
+              state:
+                type: string
+                enum:
+                - Waiting
+                - Running
+                - Suspended
+                - Succeeded
+                - Failed
+                - Cancelled
+                description: Waiting, Running, Suspended, Succeeded, Failed or Cancelled.
+              reason:
+                type: string
+                enum:
+                - Resources
+                - Unsatisfiable
+                - Limit
+                - Dependency
+                - Reservation
+                - Ambiguous
+                - Invalid
+                - Unsupported
+                - Rejected
+                - DependencyFailed
+                - WalltimeExceeded
+                - OutOfMemory
+                - TaskFailed
+                description: Why the job waits, or why it failed.
+              message:
+                type: string
+                description: The same, in a sentence.
+              observedGeneration:
+                type: integer
+                description: The generation of the spec that this describes.
+              queue:
+                type: string
+                description: The queue after routing.
+              estimatedStart:
+                type: string
+                description: When the nodes held for this job should be free.
+              diagnosis:
+                type: object
+                required:
+                - reason
+                - verdict
+                description: Why tasks wait, in detail.
+                properties:
+                  reason:
+                    type: string
+                    enum:
+                    - Resources
+                    - Unsatisfiable
+                    - Limit
+                    - Dependency
+                    - Reservation
+                    - Ambiguous
+                    - Invalid
+                    - Unsupported
+                    - Rejected
+                    - DependencyFailed
+                    - WalltimeExceeded
+                    - OutOfMemory
+                    - TaskFailed
+                    description: The kind of wait.
+                  verdict:
+                    type: string
+                    description: Why the job waits, in a sentence.
+                  nodes:
+                    type: object
+                    required:
+                    - total
+                    - jobRefuses
+                    - nodeRefuses
+                    - tooSmall
+                    - full
+                    - held
+                    - available
+                    description: Every node, counted once.
+                    properties:
+                      total:
+                        type: integer
+                        description: All nodes. The other counts add up to this.
+                      jobRefuses:
+                        type: integer
+                        description: Nodes that the job's requirements, its queue or its template rule out.
+                      nodeRefuses:
+                        type: integer
+                        description: Nodes whose start policy, taints or state rule the job out.
+                      tooSmall:
+                        type: integer
+                        description: Nodes that could not take the job even when empty.
+                      full:
+                        type: integer
+                        description: Nodes with no room now.
+                      held:
+                        type: integer
+                        description: Nodes with room that is held for another job or kept by a node reservation.
+                      available:
+                        type: integer
+                        description: Nodes that could take a pod now.
+                  clauses:
+                    type: array
+                    description: The job's side of the match.
+                    items:
+                      type: object
+                      required:
+                      - text
+                      - source
+                      - matches
+                      - remaining
+                      properties:
+                        text:
+                          type: string
+                          description: The clause as written.
+                        source:
+                          type: string
+                          description: 'Where it comes from: the job, its template or its queue.'
+                        matches:
+                          type: integer
+                          description: Nodes that it accepts.
+                        remaining:
+                          type: integer
+                          description: Nodes that it and every clause above it accept.
+                        errors:
+                          type: integer
+                          description: Nodes on which it is an error.
+                        values:
+                          type: array
+                          description: The values that it reads.
+                          items:
+                            type: string
+                  refusals:
+                    type: array
+                    description: The nodes' side of the match.
+                    items:
+                      type: object
+                      required:
+                      - text
+                      - nodes
+                      properties:
+                        text:
+                          type: string
+                          description: A policy, taint or state by which nodes refuse the job.
+                        nodes:
+                          type: integer
+                          description: How many do.
+                  shortfall:
+                    type: array
+                    description: Resources that no matching node has enough of.
+                    items:
+                      type: object
+                      required:
+                      - resource
+                      - needs
+                      - best
+                      properties:
+                        resource:
+                          type: string
+                          description: The resource that is short.
+                        needs:
+                          type: string
+                          description: What one pod needs.
+                        best:
+                          type: string
+                          description: The most that a matching node offers.
+                  unknownAttributes:
+                    type: array
+                    description: Likely misspellings.
+                    items:
+                      type: object
+                      required:
+                      - name
+                      properties:
+                        name:
+                          type: string
+                          description: An attribute that the job reads and no node has.
+                        nearest:
+                          type: string
+                          description: The closest one that some node has.
+                  limit:
+                    type: string
+                    description: The JobLimit in the way.
+                  suggestion:
+                    type: string
+                    description: The smallest change found that would start the job now.
+              conditions:
+                type: array
+                description: Scheduled, Complete and Failed.
+                items:
+                  type: object
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - lastTransitionTime
+                  properties:
+                    type:
+                      type: string
+                      description: What the condition is about.
+                    status:
+                      type: string
+                      enum:
+                      - 'True'
+                      - 'False'
+                      description: Whether it holds.
+                    reason:
+                      type: string
+                      description: Why, in one word.
+                    message:
+                      type: string
+                      description: Why, in a sentence.
+                    lastTransitionTime:
+                      type: string
+                      description: When the status last changed.
+                    observedGeneration:
+                      type: integer
+                      description: The generation of the spec that this describes.
+              tasks:
+                type: object
+                required:
+                - total
+                - running
+                - succeeded
+                - failed
+                description: Tasks by state. The rest wait.
+                properties:
+                  total:
+                    type: integer
+                    description: Tasks in the job.
+                  running:
+                    type: integer
+                    description: Tasks that are placed and have not ended.
+                  succeeded:
+                    type: integer
+                    description: Tasks that succeeded.
+                  failed:
+                    type: integer
+                    description: Tasks that failed for good.
+              nodes:
+                type: array
+                description: The nodes of the latest attempt; the first 100.
+                items:
+                  type: string
+              granted:
+                type: object
+                description: What each pod of the latest attempt was granted.
+                additionalProperties:
+                  type: string
+              choice:
+                type: object
+                required:
+                - node
+                - candidates
+                description: Why the first task got its node.
+                properties:
+                  node:
+                    type: string
+                    description: The best node.
+                  candidates:
+                    type: integer
+                    description: How many nodes could have taken the pod.
+                  runnerUp:
+                    type: string
+                    description: The next best node.
+                  keys:
+                    type: array
+                    description: The keys in the order compared, ending with the one that decided.
+                    items:
+                      type: object
+                      required:
+                      - name
+                      - chosen
+                      - runnerUp
+                      properties:
+                        name:
+                          type: string
+                          description: A key by which nodes are compared.
+                        chosen:
+                          type: string
+                          description: Its value on the chosen node.
+                        runnerUp:
+                          type: string
+                          description: Its value on the next best node.
+              startTime:
+                type: string
+                description: When the first task was placed.
+              lastStartTime:
+                type: string
+                description: When the latest task was placed.
+              completionTime:
+                type: string
+                description: When the job ended.
+              finishedIndexes:
+                type: string
+                description: Tasks that will not run again, whether they succeeded or failed.
+              failedIndexes:
+                type: string
+                description: Tasks that failed for good; the first 1,000 ranges.
+              retrying:
+                type: array
+                description: The history of tasks that are to be tried again.
+                items:
+                  type: object
+                  required:
+                  - indexes
+                  - attempts
+                  properties:
+                    indexes:
+                      type: string
+                      description: Unfinished tasks that share this history.
+                    attempts:
+                      type: integer
+                      description: Attempts that have ended.
+                    failures:
+                      type: integer
+                      description: Those that spent a retry.
+                    requeues:
+                      type: integer
+                      description: Those lost to the infrastructure.
+                    memoryKills:
+                      type: integer
+                      description: Those killed for their memory.
+                    avoid:
+                      type: array
+                      description: Nodes on which they failed.
+                      items:
+                        type: string
+              failure:
+                type: object
+                required:
+                - reason
+                - message
+                description: The first task that failed for good.
+                properties:
+                  reason:
+                    type: string
+                    enum:
+                    - Resources
+                    - Unsatisfiable
+                    - Limit
+                    - Dependency
+                    - Reservation
+                    - Ambiguous
+                    - Invalid
+                    - Unsupported
+                    - Rejected
+                    - DependencyFailed
+                    - WalltimeExceeded
+                    - OutOfMemory
+                    - TaskFailed
+                    description: How the task failed.
+                  message:
+                    type: string
+                    description: The task, and what happened to it.
+                  exitCode:
+                    type: integer
+                    description: Its exit status.
+              disruption:
+                type: string
+                description: The latest attempt that was lost through no fault of the job's.
+              dependencies:
+                type: object
+                description: How the jobs in `after` ended, kept in case they are deleted.
+                additionalProperties:
+                  type: string
+                  enum:
+                  - Waiting
+                  - Running
+                  - Suspended
+                  - Succeeded
+                  - Failed
+                  - Cancelled
+        required:
+        - spec
