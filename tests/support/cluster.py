@@ -16,7 +16,7 @@ import pytest
 import yaml
 
 from berth.kube.errors import ApiError
-from berth.sandbox import pod_status, programs
+from berth.sandbox import admission, pod_status, programs
 from berth.sandbox.nodes import node_manifest, ready_condition
 
 ROOT = Path(__file__).parents[2]
@@ -171,11 +171,18 @@ class Cluster:
 
     # Programs
 
+    def chart_kubeconfig(self, account):
+        """One of the chart's own service accounts, with the chart's own roles."""
+        self.api.create_all(chart_access(), SYSTEM_NAMESPACE, exist_ok=True)
+        return self.plane.service_account_kubeconfig(SYSTEM_NAMESPACE, account)
+
     @functools.cached_property
     def operator_kubeconfig(self):
-        """The chart's own service account, with the chart's own roles."""
-        self.api.create_all(chart_access(), SYSTEM_NAMESPACE, exist_ok=True)
-        return self.plane.service_account_kubeconfig(SYSTEM_NAMESPACE, SERVICE_ACCOUNT)
+        return self.chart_kubeconfig(SERVICE_ACCOUNT)
+
+    def start_admission(self):
+        """The webhook, until the test ends. Without it `user` is taken as written, and bad objects get in."""
+        return admission.start(self.plane, self.chart_kubeconfig(f"{SERVICE_ACCOUNT}-admission"))
 
     def start_operator(self, *flags, env=None):
         """Starts `berth run` and returns its Child at once. Call it again for a second replica."""

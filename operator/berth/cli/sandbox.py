@@ -31,7 +31,7 @@ class _TakesACommand(click.Command):
     type=click.IntRange(0, MAX_NODES),
     help="How many simulated nodes to add.  [default: 3, or none if the files hold Nodes]",
 )
-@click.option("--no-operator", is_flag=True, help="Leave the operator out, to run your own.")
+@click.option("--no-operator", is_flag=True, help="Leave out the operator and its webhook, to run your own.")
 @click.option("--scheduler", is_flag=True, help="Run kube-scheduler too, for ordinary and DaemonSet pods.")
 @click.option(
     "--kubeconfig",

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from berth.api import crds
-from berth.sandbox import programs
+from berth.sandbox import admission, programs
 from berth.sandbox.control_plane import EVERYDAY_CONTROLLERS, ControlPlane
 from berth.sandbox.errors import SandboxError
 from berth.sandbox.guardian import FOLDER_PREFIX
@@ -61,6 +61,8 @@ def run(options: Options, command: Sequence[str]) -> int:
 
 
 def _populate(plane: ControlPlane, options: Options) -> None:
+    if options.operator:
+        admission.start(plane)
     for file in options.files:
         _say(plane.kubectl("apply", "--filename", file.absolute()).stdout.rstrip())
     count = options.nodes
