@@ -1,5 +1,6 @@
 """Reads YAML and JSON files the way kubectl does, with each document's line for error messages."""
 
+import json
 import re
 import sys
 from collections.abc import Iterator
@@ -13,6 +14,8 @@ from berth.errors import BerthError
 MAX_FILE_BYTES = 512 * 2**20
 MAX_DEPTH = 100
 MAX_ALIASED_VALUES = 1_000_000  # values that aliases add to a file when they are written out
+
+_SURROGATES = re.compile(r"(?<!\\)\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}")
 
 
 class DocumentError(BerthError):
@@ -82,6 +85,10 @@ def read_text(path: str | Path) -> str:
 
 def load_text(text: str, source: str) -> list[Document]:
     """Every document that is not empty, with a `List` replaced by its items."""
+    # JSON writes an emoji as two escapes, which YAML refuses.
+    text = (
+        _SURROGATES.sub(lambda pair: json.loads(f'"{pair[0]}"'), text) if text.lstrip()[:1] in "{[" else text
+    )
     try:
         _check_size(text)
         return list(_documents(_Loader(text), source))

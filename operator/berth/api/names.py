@@ -25,7 +25,11 @@ HOLD_TAINT = _PASSING_TAINT + "berth-hold"
 DEDICATED_TAINT = PREFIX + "dedicated"
 TAINTS = frozenset({EXCLUSIVE_TAINT, HOLD_TAINT, DEDICATED_TAINT})
 
-STATE_NAME = "berth"  # of the Lease and of the ConfigMap of usage and holds
+# The Lease, and the ConfigMap beside it. That has two keys, each JSON with times in seconds since the epoch:
+#   usage: {"time": 0, "users": {"alice": decayed cores}}
+#   holds: [{"namespace": "", "job": "", "start": 0, "nodes": [""]}]
+STATE_NAME = "berth"
+DEFAULT_STATE_NAMESPACE = "kube-system"
 
 JOB_ATTRIBUTES = (
     *("Name", "Namespace", "User", "Owner", "Groups", "Queue", "Nodes", "Walltime"),

@@ -213,6 +213,8 @@ class JobStatus(Model):
     """When the latest task was placed."""
     completion_time: str | None = None
     """When the job ended."""
+    array: str | None = None
+    """The array that the indexes below belong to."""
     finished_indexes: str = ""
     """Tasks that will not run again, whether they succeeded or failed."""
     failed_indexes: str = ""

@@ -1,0 +1,194 @@
+"""Kubernetes' own rules about where a pod may go, as formulas."""
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple, Self
+
+from berth.api import pods
+from berth.api.fields import Manifest
+from berth.api.units import PODS, parse_time
+from berth.core.ads import Input, JobAd, attribute_input
+from berth.core.cluster import UNKNOWN_RUNTIME
+from berth.core.formulas import Formula
+from berth.core.nodes import Node, Occupant, Port, Taint
+from berth.core.selectors import NODE_NAME, Selector, selector_of, selects
+
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+
+_CONDITION = Input(
+    lambda node: (node.host.facts.taints, node.host.facts.ready, node.host.resting, node.host.side.broken)
+)
+_PORTS = Input(lambda node: frozenset((*node.host.daemon_ports, *node.ports)), changing=True)
+
+Toleration = tuple[tuple[str, str], ...]
+
+
+def host_ports(spec: Manifest) -> tuple[Port, ...]:
+    sidecars = filter(pods.is_sidecar, spec.get("initContainers") or ())
+    return tuple(
+        Port(number, port.get("protocol") or "TCP", port.get("hostIP") or "0.0.0.0")
+        for container in (*spec["containers"], *sidecars)
+        for port in container.get("ports") or ()
+        if (number := port.get("hostPort") or (spec.get("hostNetwork") and port.get("containerPort")))
+    )
+
+
+def _unsupported(spec: Manifest) -> str | None:
+    affinity = spec.get("affinity") or {}
+    for kind in ("podAffinity", "podAntiAffinity"):
+        if (affinity.get(kind) or {}).get(_REQUIRED):
+            return f"affinity.{kind}"
+    if any(
+        "persistentVolumeClaim" in volume or "ephemeral" in volume for volume in spec.get("volumes") or ()
+    ):
+        return "volumes with claims"
+    return next((field for field in ("topologySpreadConstraints", "resourceClaims") if spec.get(field)), None)
+
+
+class PodRules(NamedTuple):
+    """What a pod's spec says about nodes, in a form that is equal for like pods."""
+
+    selector: Selector
+    terms: tuple[Selector, ...] | None  # of the required node affinity; any one will do
+    preferences: tuple[tuple[int, Selector], ...]
+    tolerations: tuple[Toleration, ...]
+    ports: tuple[Port, ...]
+    system: str | None
+    unsupported: str | None
+
+    @classmethod
+    def of(cls, spec: Manifest) -> Self:
+        affinity = (spec.get("affinity") or {}).get("nodeAffinity") or {}
+        required = affinity.get(_REQUIRED)
+        return cls(
+            selector=selector_of({"matchLabels": spec.get("nodeSelector")}),
+            terms=tuple(map(selector_of, required["nodeSelectorTerms"])) if required else None,
+            preferences=tuple(
+                (each["weight"], selector_of(each["preference"])) for each in affinity.get(_PREFERRED) or ()
+            ),
+            tolerations=tuple(
+                tuple((key, each.get(key) or "") for key in ("key", "operator", "value", "effect"))
+                for each in spec.get("tolerations") or ()
+            ),
+            ports=host_ports(spec),
+            system=(spec.get("os") or {}).get("name"),
+            unsupported=_unsupported(spec),
+        )
+
+    def tests(self) -> list[tuple[str, Formula]]:
+        """The pod's demands of a node, each with its wording for a diagnosis."""
+        tests = [(f"nodeSelector: {each}", _any_of(((each,),))) for each in self.selector]
+        if self.terms is not None:
+            wording = " or ".join(" and ".join(map(str, term)) for term in self.terms)
+            tests.append((f"nodeAffinity: {wording}", _any_of(self.terms)))
+        if self.system:
+            inputs = frozenset({attribute_input("opsys")})
+            tests.append((f"os: {self.system}", Formula(("os", self.system), self._runs_system, inputs)))
+        if self.ports:
+            wording = ", ".join(str(port.number) for port in self.ports)
+            tests.append(
+                (f"hostPort: {wording}", Formula(self.ports, self._ports_are_free, frozenset({_PORTS})))
+            )
+        return tests
+
+    def welcome(self) -> Formula:
+        """Whether the node's state and taints let the pod in."""
+        return Formula(
+            ("taints", self.tolerations), lambda node, *_: not self.obstacle(node), frozenset({_CONDITION})
+        )
+
+    def obstacle(self, node: Node) -> str | None:
+        host = node.host
+        if not host.facts.ready:
+            return "not ready"
+        if host.side.broken:
+            return f"NodePolicy {host.side.broken} is invalid"
+        if host.resting:
+            return "its kubelet has just refused a pod"
+        for taint in self._untolerated(node):
+            if taint.effect != "PreferNoSchedule":
+                return (
+                    "cordoned"
+                    if taint.key.endswith("/unschedulable")
+                    else f"taint {taint.key}:{taint.effect}"
+                )
+        return None
+
+    def allow(self, node: Node) -> bool:
+        """Whether a pod that is already counted on the node may stay there."""
+        fixed = (formula for _, formula in self.tests() if not formula.changing)
+        return not self.obstacle(node) and all(formula.compute(node, {}, 0) for formula in fixed)
+
+    def affinity(self) -> Formula | None:
+        preferences = self.preferences
+
+        def score(node: Node, ad: JobAd, now: float) -> float:
+            return sum(weight for weight, term in preferences if _selects_node(term, node))
+
+        inputs = _label_inputs(term for _, term in preferences)
+        return Formula(("prefers", preferences), score, inputs) if preferences else None
+
+    def soft_taints(self) -> Formula:
+        """How many taints the pod does not tolerate, which on a candidate are all PreferNoSchedule."""
+        inputs = frozenset({_CONDITION})
+        return Formula(
+            ("soft taints", self.tolerations), lambda node, *_: len(self._untolerated(node)), inputs
+        )
+
+    def _untolerated(self, node: Node) -> list[Taint]:
+        return [
+            each for each in node.host.facts.taints if not pods.tolerates(map(dict, self.tolerations), *each)
+        ]
+
+    def _runs_system(self, node: Node, ad: JobAd, now: float) -> float:
+        return node.host.facts.system == self.system
+
+    def _ports_are_free(self, node: Node, ad: JobAd, now: float) -> float:
+        taken = (*node.host.daemon_ports, *node.ports)
+        return not any(port.clashes_with(other) for port in self.ports for other in taken)
+
+
+def _selects_node(term: Selector, node: Node) -> bool:
+    """An empty term selects nothing."""
+    return bool(term) and selects(term, node.host.facts.labels, node.name)
+
+
+def _label_inputs(terms: Iterable[Selector]) -> frozenset[Input]:
+    keys = {each.key for term in terms for each in term}
+    return frozenset(
+        attribute_input("name") if key == NODE_NAME else attribute_input("labels", key) for key in keys
+    )
+
+
+def _any_of(terms: tuple[Selector, ...]) -> Formula:
+    return Formula(
+        ("selects", terms), lambda node, *_: any(_selects_node(t, node) for t in terms), _label_inputs(terms)
+    )
+
+
+def has_ended(pod: Manifest) -> bool:
+    return (pod.get("status") or {}).get("phase") in ("Succeeded", "Failed")
+
+
+def occupant_of(pod: Manifest, now: float) -> Occupant:
+    """A bound pod that Berth does not run, and what can be told of its end."""
+    metadata, spec, status = pod["metadata"], pod["spec"], pod.get("status") or {}
+    owners = {(owner.get("apiVersion"), owner.get("kind")) for owner in metadata.get("ownerReferences") or ()}
+    is_static = "kubernetes.io/config.mirror" in (metadata.get("annotations") or ())
+    occupant = Occupant(
+        node=spec.get("nodeName", ""),
+        amounts=pods.requests_of(spec, status) | {PODS: 1},
+        daemon=is_static or any(kind == "DaemonSet" for _, kind in owners),
+        ports=host_ports(spec),
+    )
+    is_batch = spec.get("restartPolicy", "Always") != "Always"
+    if deleted := metadata.get("deletionTimestamp"):
+        occupant.ends, occupant.ends_for_certain = parse_time(deleted), True
+    elif is_batch or spec.get("activeDeadlineSeconds"):
+        occupant.started = parse_time(status["startTime"]) if status.get("startTime") else now
+        occupant.ends = occupant.started + (spec.get("activeDeadlineSeconds") or UNKNOWN_RUNTIME)
+        occupant.ends_for_certain = "activeDeadlineSeconds" in spec
+    else:
+        occupant.ends = math.inf
+    return occupant

@@ -1,0 +1,367 @@
+"""The core's one way in: give it facts, carry out its plan, and tell it how each attempt ended.
+
+It counts a placement at once. The caller then confirms it by `finish`, or undoes it by `withdraw`.
+"""
+
+import math
+from collections import OrderedDict
+from itertools import count
+from typing import NamedTuple
+
+from berth.api.fields import InvalidError, Manifest
+from berth.api.status import Reason
+from berth.api.units import parse_time
+from berth.core import clauses, intake, marks, record
+from berth.core.backlog import Backlog
+from berth.core.cluster import Cluster
+from berth.core.cycle import Cycle
+from berth.core.demand import Refused
+from berth.core.dependencies import Dependencies
+from berth.core.diagnosis import Examination, plain_diagnosis
+from berth.core.grants import occupant_for
+from berth.core.holds import Holds
+from berth.core.jobs import Attempt, Ending, Job, Outcome
+from berth.core.limits import Budget
+from berth.core.lines import Line
+from berth.core.nodes import NodeFacts, Occupant
+from berth.core.pod_rules import has_ended
+from berth.core.policy import Policy
+from berth.core.request import resolve
+from berth.core.running import Running, ad_of
+from berth.core.search import Placement
+from berth.core.settings import Settings
+from berth.core.terms import Terms
+from berth.core.windows import Reservation
+
+SURROUNDINGS: tuple[str, ...] = ()  # the kinds that `set_object` takes
+TICK = 60.0  # how often expressions that read the time are looked at again
+_JOBS_PER_PASS = 2000  # judged afresh, so that a change of policy never blocks the caller for long
+_NODES_IN_STATUS = 100
+
+
+class Plan(NamedTuple):
+    starts: list[Attempt]
+    stops: list[Attempt]  # each has its reason in `stopping`
+    more: bool  # the pass was cut short; ask again soon
+
+
+class Review(NamedTuple):
+    rejection: str | None
+    warnings: list[str]
+
+
+class Scheduler:
+    def __init__(self, settings: Settings | None = None) -> None:
+        self.settings = settings or Settings()
+        self.cluster = Cluster()
+        self.running = Running(self.cluster)
+        self.backlog = Backlog(Terms(self.cluster))
+        self.dependencies = Dependencies()
+        self.holds = Holds(self.cluster)  # of the last whole pass
+        self.jobs: dict[str, Job] = {}  # by UID
+        self.changed: dict[Job, None] = {}  # whose status may differ; the caller empties it
+        self._policy_specs: dict[tuple[str, str], Manifest] = {}
+        self._policy_is_stale = False
+        self._policy_made_at = 0.0
+        self._pods: dict[str, Occupant] = {}
+        self._unjudged: OrderedDict[Job, None] = OrderedDict()
+        self._stops: list[Attempt] = []
+        self._cleared: dict[Reservation, float] = {}  # the last window that each was cleared for
+        self._diagnoses: dict[Line, Manifest] = {}
+        self._sequence = count()
+
+    # Facts
+
+    def set_node(self, manifest: Manifest) -> None:
+        self.cluster.set_node(NodeFacts.of(manifest))
+
+    def remove_node(self, name: str) -> None:
+        self.cluster.remove_node(name)
+
+    def set_policy(self, manifest: Manifest) -> None:
+        """A NodePolicy, Queue, JobLimit or NodeReservation."""
+        key, spec = (manifest["kind"], manifest["metadata"]["name"]), manifest.get("spec") or {}
+        if repr(self._policy_specs.get(key)) != repr(spec):  # repr tells true from 1
+            self._policy_specs[key], self._policy_is_stale = spec, True
+
+    def remove_policy(self, kind: str, name: str) -> None:
+        self._policy_is_stale |= self._policy_specs.pop((kind, name), None) is not None
+
+    def set_object(self, manifest: Manifest) -> None:
+        """One of the other objects that Kubernetes' rules read: see `SURROUNDINGS`."""
+
+    def remove_object(self, kind: str, namespace: str | None, name: str) -> None:
+        pass
+
+    def set_pod(self, uid: str, pod: Manifest, now: float) -> Occupant | None:
+        """A pod that is in none of the attempts. It takes room while it is bound and has not ended."""
+        if not pod["spec"].get("nodeName") or has_ended(pod):
+            self.remove_pod(uid)
+            return None
+        occupant, known = marks.marked_occupant(pod, marks.mark_of(pod), now), self._pods.get(uid)
+        if known and (known.amounts, known.daemon) == (occupant.amounts, occupant.daemon):
+            if occupant.ends_for_certain and occupant.ends < known.ends:
+                self.cluster.set_end(known, occupant.ends, for_certain=True)
+            return known
+        self.remove_pod(uid)
+        self._pods[uid] = occupant
+        self.cluster.add(occupant)
+        return occupant
+
+    def remove_pod(self, uid: str) -> None:
+        if occupant := self._pods.pop(uid, None):
+            self.cluster.remove(occupant)
+
+    def set_job(self, manifest: Manifest, now: float) -> Job:
+        """A Job, or a Pod that names Berth as its scheduler. Status is read only when a Job is first seen."""
+        metadata = manifest["metadata"]
+        name, namespace = metadata["name"], metadata.get("namespace") or "default"
+        uid = metadata.get("uid") or f"{manifest['kind']}/{namespace}/{name}"
+        if (job := self.jobs.get(uid)) is None:
+            created = metadata.get("creationTimestamp")
+            job = self.jobs[uid] = Job(
+                uid, name, namespace, parse_time(created) if created else now, next(self._sequence)
+            )
+            job.plain = manifest.get("kind") == "Pod"
+            record.restore(job, {} if job.plain else manifest.get("status") or {})
+            if not job.plain:
+                self.dependencies.add(job)
+                self._unjudged.update(dict.fromkeys(self.dependencies.waiters(job)))
+        self.backlog.withdraw(job)
+        intake.read_spec(job, manifest)
+        self._unjudged[job] = None
+        if job.cancelled:
+            self._stop_all(job)
+        return job
+
+    def remove_job(self, uid: str) -> None:
+        """Its attempts are stopped, and count until each is finished."""
+        if job := self.jobs.pop(uid, None):
+            job.deleted = True
+            self.backlog.withdraw(job)
+            self.changed.update(dict.fromkeys(self.dependencies.waiters(job)))
+            self.dependencies.remove(job)
+            self._unjudged.pop(job, None)
+            self._stop_all(job)
+
+    # Decisions
+
+    def schedule(self, now: float, most_pods: float = math.inf) -> Plan:
+        ready = self._catch_up(now)
+        more, starts = not ready, []
+        if ready:
+            self._clear_reserved_nodes(now)
+            self.cluster.extend_overdue()
+            more = self.backlog.reconsider()
+            cycle = Cycle(self.cluster, self.backlog, self.running, self.settings, self._start, self.stop)
+            if cycle.run(most_pods):
+                self.holds = cycle.holds
+            else:
+                more = True
+            starts = cycle.started
+        self._diagnoses.clear()
+        stops, self._stops = [each for each in self._stops if each in self.running.attempts], []
+        return Plan(starts, stops, more or bool(self._unjudged))
+
+    def next_deadline(self, now: float) -> float:
+        """When time alone will next change a decision: a node reservation's edge, or the end of a lapse."""
+        windows = (each.window(now) for each in self.backlog.policy.reservations)
+        times = [
+            *(time for window in windows for time in window),
+            *(line.no_hold_before for line in self.backlog.active),
+        ]
+        return min((time for time in times if time > now), default=math.inf)
+
+    @property
+    def reads_time(self) -> bool:
+        """Whether a waiting job may start for no reason but the time, so that a pass is due every TICK."""
+        return self.backlog.policy.timed or any(line.shape.timed for line in self.backlog.active)
+
+    def review(self, manifest: Manifest, now: float) -> Review:
+        """What is known to be wrong with a Job before it exists."""
+        self._refresh(now)
+        try:
+            request = resolve(intake.submission_of(manifest), self.backlog.policy, now)
+        except InvalidError as error:
+            return Review(str(error), [])
+        except Refused as refusal:
+            return (
+                Review(refusal.message, [])
+                if refusal.reason is Reason.REJECTED
+                else Review(None, [refusal.message])
+            )
+        shape = self.backlog.line_key(request).shape
+        warnings = [
+            f"no node has the attribute {each['name']}"
+            + (f"; did you mean {each['nearest']}?" if "nearest" in each else "")
+            for each in clauses.unknown_attributes(shape)
+        ]
+        return Review(None, [*warnings, *filter(None, [shape.ambiguity(), request.demand.note])])
+
+    # Attempts
+
+    def adopt(self, attempt: Attempt) -> None:
+        """Count an attempt that began before this scheduler did."""
+        self._count(attempt)
+        if attempt.job.cancelled:
+            self.stop(attempt, Ending(Outcome.CANCELLED))
+
+    def stop(self, attempt: Attempt, ending: Ending) -> None:
+        """Have the next plan stop it. It counts until it is finished."""
+        if attempt.stopping is None:
+            attempt.stopping = ending
+            self._stops.append(attempt)
+            for occupant in attempt.occupants:
+                self.cluster.set_end(occupant, self.cluster.now, for_certain=True)
+
+    def finish(self, attempt: Attempt, ending: Ending, now: float) -> None:
+        """None of its pods runs any more."""
+        job = attempt.job
+        self.running.remove(attempt, now)
+        self.backlog.follow(job, job.end(attempt, ending))
+        self._conclude(job, now)
+
+    def withdraw(self, attempt: Attempt, now: float) -> None:
+        """None of its pods was bound, or ever will be. The task waits again as if it had not been placed."""
+        job = attempt.job
+        self.running.remove(attempt, now)
+        del job.running[attempt.position]
+        if not (job.running or job.histories or len(job.finished)):
+            job.first_start, job.latest = None, {"queue": attempt.owner.queue}
+        self.backlog.follow(job, job.requeue(attempt.position))
+        self._conclude(job, now)
+
+    def rejudge(self, job: Job) -> None:
+        """The caller has changed the job's `obstacle` or its `submission`."""
+        self.backlog.withdraw(job)
+        if not job.deleted:
+            self._unjudged[job] = None
+
+    # Reports
+
+    def diagnose(self, job: Job) -> Manifest | None:
+        """A status.Diagnosis, if the job has tasks that wait. Call it after `schedule`, before new facts."""
+        if job.state or job.cancelled or job.suspended or not job.waiting:
+            return None
+        if refusal := self._refusal(job):
+            return plain_diagnosis(refusal.reason, refusal.message)
+        if job.unmet:
+            return plain_diagnosis(Reason.DEPENDENCY, self.dependencies.explain(job))
+        line = next((batch.line for batch in job.batches.values() if batch.line and batch.line.reason), None)
+        if line is None:
+            return None
+        if line not in self._diagnoses:
+            self._diagnoses[line] = Examination(line, Budget(self.running.ledger), self.holds).diagnosis()
+        return self._diagnoses[line]
+
+    def reason(self, job: Job) -> Reason | None:
+        """The reason of the job's diagnosis, at no cost."""
+        if refusal := self._refusal(job):
+            return refusal.reason
+        lines = (batch.line.reason for batch in job.batches.values() if batch.line)
+        return Reason.DEPENDENCY if job.unmet else next(lines, None)
+
+    def estimated_start(self, job: Job) -> float | None:
+        firsts = (
+            batch.line for batch in job.batches.values() if batch.line and batch.line.batches[0] is batch
+        )
+        return min((line.hold.start for line in firsts if line.hold), default=None)
+
+    def _refusal(self, job: Job) -> Refused | None:
+        refusals = (batch.refusal for batch in job.batches.values() if batch.refusal)
+        return job.verdict or job.problem or job.obstacle or next(refusals, None)
+
+    def _refresh(self, now: float) -> None:
+        ticked = self.backlog.policy.timed and now - self._policy_made_at >= TICK
+        if self._policy_is_stale or ticked:
+            policy = Policy(self._policy_specs)
+            self._policy_is_stale, self._policy_made_at, self._cleared = False, now, {}
+            self.cluster.now = now
+            self.cluster.set_policies(policy.nodes)
+            self.backlog.set_policy(policy)
+            self.running.set_policy(policy)
+            self._unjudged.update(
+                dict.fromkeys(job for job in self.jobs.values() if job.batches and not job.state)
+            )
+        self.cluster.refresh(now)
+
+    def _catch_up(self, now: float) -> bool:
+        """Judge the jobs that have changed. False if some are left, whose place in the order is not known."""
+        self._refresh(now)
+        for _ in range(_JOBS_PER_PASS):
+            if not self._unjudged:
+                return True
+            job, _ = self._unjudged.popitem(last=False)
+            if not job.state:
+                self.dependencies.review(job, now)
+                self.backlog.line_up(job)
+            self._conclude(job, now)
+        return not self._unjudged
+
+    def _conclude(self, job: Job, now: float) -> None:
+        self.changed[job] = None
+        if not job.state and (state := job.final_state()):
+            job.state, job.ended_at = state, now
+            self.backlog.withdraw(job)
+            if not job.plain and not job.deleted:
+                self._unjudged.update(dict.fromkeys(self.dependencies.tell_waiters(job)))
+
+    def _start(self, line: Line, placement: Placement) -> Attempt:
+        batch, shape, now = line.batches[0], line.shape, self.cluster.now
+        job, grant = batch.job, placement.grant
+        nodes = [self.cluster.nodes[row] for row in placement.rows]
+        offered = nodes[0].host.facts.allocatable  # consumables exist only in Berth's accounts
+        attempt = Attempt(
+            job=job,
+            position=job.next_position(batch),
+            number=batch.history.attempts + 1,
+            owner=line.owner,
+            grant=grant,
+            counters=shape.counters,
+            started=now,
+            walltime=line.walltime,
+            occupants=[occupant_for(line, grant, node) for node in nodes],
+            accounts=None if shape.elastic else line.accounts,
+            requests={
+                name: amount
+                for name, amount in shape.demand.first_container(grant).items()
+                if name in offered
+            },
+            limits_memory=shape.demand.limits_memory,
+            under_ratio=shape.demand.ratio is not None,
+        )
+        line.last_start, line.stalls = now, 0
+        job.latest["note"] = shape.demand.note
+        if placement.choice:
+            job.latest["choice"] = placement.choice
+        self._count(attempt)
+        return attempt
+
+    def _count(self, attempt: Attempt) -> None:
+        job = attempt.job
+        self.running.add(attempt)
+        self.backlog.follow(job, job.start(attempt))
+        job.first_start = attempt.started if job.first_start is None else job.first_start
+        job.last_start = max(attempt.started, job.last_start or 0)
+        job.latest.update(
+            queue=attempt.owner.queue, nodes=attempt.nodes[:_NODES_IN_STATUS], grant=attempt.grant
+        )
+        self.changed[job] = None
+
+    def _stop_all(self, job: Job) -> None:
+        for attempt in job.running.values():
+            self.stop(attempt, Ending(Outcome.CANCELLED))
+
+    def _clear_reserved_nodes(self, now: float) -> None:
+        """When a window opens, requeue the attempts that were let start before it with no walltime."""
+        for reservation in self.backlog.policy.reservations:
+            opens = reservation.window(now).opens
+            if reservation.standing or opens > now or self._cleared.get(reservation) == opens:
+                continue
+            self._cleared[reservation] = opens
+            for row in reservation.nodes(self.cluster).nonzero()[0].tolist():
+                for occupant in self.cluster.timeline(self.cluster.nodes[row].name):
+                    attempt = occupant.attempt
+                    if attempt and attempt.walltime is None and not reservation.admits(ad_of(attempt), now):
+                        detail = f"was evicted for NodeReservation {reservation.name}"
+                        self.stop(attempt, Ending(Outcome.PREEMPTED, detail))
