@@ -54,12 +54,14 @@ class ControlPlane:
         kubelet: bool = True,
         apiserver_flags: Sequence[str] = (),
         addresses: Sequence[str] = (),
+        port: int | None = None,
     ) -> None:
         self._controllers = list(controllers)
         self._crds = list(crds)
         self._kubelet = kubelet
         self._apiserver_flags = list(apiserver_flags)
         self._addresses = addresses
+        self._fixed_port = port
 
     def __enter__(self) -> Self:
         for program in ("etcd", "kube-apiserver", "kubectl"):
@@ -218,7 +220,7 @@ class ControlPlane:
         }
         for tries_left in reversed(range(_PORT_TRIES)):
             try:
-                self._serve_on(free_port(), flags, token)
+                self._serve_on(self._fixed_port or free_port(), flags, token)
                 return
             except SandboxError as error:
                 # Another process may take the port between our look and the API server's.
