@@ -1,4 +1,4 @@
-# Any base with Python 3.11 or later as `python3`, and its venv module.
+# Any glibc base with libstdc++, and Python 3.11 or later as `python3` with its venv module.
 ARG BASE=python:3.11-slim
 
 FROM ${BASE} AS build

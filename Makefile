@@ -5,10 +5,18 @@ INSTALLED := .venv/.installed
 PIP := $(BIN)/python -m pip install --quiet
 TOO_OLD := Berth needs Python 3.11 or later. Name one, as in: make PYTHON=python3.12
 
-.PHONY: test demo lint setup install-check
+.PHONY: test test-node generate demo lint setup install-check
 
 test: setup
 	$(BIN)/pytest --numprocesses 2 $(ARGS)
+
+# The image and the chart on a real kubelet. It needs root.
+test-node: setup
+	sh tests/node/run.sh $(ARGS)
+
+# The CRDs, parts of the chart, and docs/reference.
+generate: setup
+	$(BIN)/python -m tools.generate
 
 demo: setup
 	$(BIN)/berth sandbox --nodes 0 -- sh examples/demo.sh

@@ -1,0 +1,13 @@
+# kind create cluster --config kind-config.yaml
+# The workers carry the labels that the policies in examples/ select.
+kind: Cluster
+apiVersion: kind.x-k8s.io/v1alpha4
+name: berth
+nodes:
+  - role: control-plane
+  - role: worker
+    labels: {type: type1}
+  - role: worker
+    labels: {type: type2}
+  - role: worker
+    labels: {type: type3}
