@@ -77,6 +77,7 @@ class Attempt:
     limits_memory: bool = False
     under_ratio: bool = False
     delegated: bool = False  # only kube-scheduler can bind it, for its claims
+    provision: list[str] = field(default_factory=list)  # claims whose volumes are still to be made
 
     @property
     def index(self) -> int:
