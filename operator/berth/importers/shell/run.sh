@@ -1,0 +1,24 @@
+# Runs "$@" with its streams in place, and ends as it does.
+berth_open() {
+    [ -n "$berth_append" ] || : >"$1"
+    [ "$1" = /dev/null ] || printf 'berth: %s is in %s\n' "$2" "$1"
+}
+[ -z "$berth_cwd" ] || cd "$berth_cwd" || exit
+[ -z "$berth_out" ] || berth_open "$berth_out" stdout
+[ -z "$berth_err" ] || berth_open "$berth_err" stderr
+exec <"${berth_in:-/dev/null}"
+[ -z "$berth_out" ] || exec >>"$berth_out"
+[ -z "$berth_err" ] || exec 2>>"$berth_err"
+berth_before || exit
+# Process 1 gets no signal unless it asks. Pass SIGTERM on to all that the job started, as batch systems do.
+trap 'trap "" TERM; kill -TERM "-$$" 2>/dev/null || kill -TERM "$berth_child"' TERM
+exec 3<&0
+"$@" <&3 3<&- &
+berth_child=$!
+while :; do
+    wait "$berth_child"
+    berth_status=$?
+    kill -0 "$berth_child" 2>/dev/null || break
+done
+berth_after || [ "$berth_status" != 0 ] || berth_status=1
+exit "$berth_status"
