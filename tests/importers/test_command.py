@@ -142,6 +142,7 @@ def test_where_the_site_file_is_found(desk, monkeypatch):
         ("image: a\nimage: b", ":2: 'image' is given twice"),
         ("volumes: [{path: home, source: {nfs: {}}}]", "volumes[0].path: must be an absolute path"),
         ("features: {a: b = 1}", "features.a: column 3"),
+        ("parallelEnvironments: {mpi: many}", "mpi: must be oneHost, or the number"),
         ("- a", "one YAML mapping"),
         (
             "a: &a [x,x,x,x]\n"
@@ -184,3 +185,10 @@ def test_a_dry_run_loads_no_client_and_reads_standard_input(desk):
     assert json.dumps(yaml.safe_load(done.stdout)["items"]) == json.dumps(desk.jobs(text))
     assert "pydantic" in done.stderr.split()
     assert not {"aiohttp", "kubernetes", "numpy"} & set(done.stderr.split())
+
+
+def test_the_site_file_in_the_docs_is_valid(desk):
+    text = (ROOT / "docs/submitting.md").read_text().split("```yaml\n")[1].split("```")[0]
+    spec = desk.spec("#SBATCH --gres=gpu:mi300:1", "--site", desk.write("site", text))
+    assert spec["reservations"]["amd.com/gpu"] == 1
+    assert [each["name"] for each in spec["template"]["spec"]["volumes"]] == ["shared-1", "shared-2"]

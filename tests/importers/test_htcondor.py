@@ -24,6 +24,7 @@ def outputs(desk, text, *words):
         ("REQUEST_MEMORY = 3*1024", {"memory": "3Gi"}),
         ("request_memory = 2048 # MiB", {"memory": "2Gi"}),
         ("request_memory = 1.5g", {"memory": "1536Mi"}),
+        ("request_cpus\u00a0=\u00a02", {"cpu": 2}),
         ("request_disk = 2048", {"ephemeral-storage": "2Mi"}),
         ("request_cpus = 2\nrequest_memory = RequestCpus * 100", {"cpu": 2, "memory": "200Mi"}),
         ("request_cpus = 2\nrequest_cpus = 3", {"cpu": 3}),
@@ -103,7 +104,8 @@ def test_jobs_that_ask_for_different_things_are_different_jobs(desk):
     ]
     assert found == [("job-1", "0-1", 1), ("job-2", "2-2", 4)]
     assert "each has its own $(Cluster)" in desk.notes
-    assert "cannot span them" in desk.refusal("max_materialize = 2\n" + text)
+    assert [job["spec"]["maxParallel"] for job in desk.jobs("max_materialize = 2\n" + text)] == [1, 1]
+    assert "cannot share a max_materialize" in desk.refusal("max_materialize = 1\n" + text)
 
 
 def test_a_million_tasks_are_one_small_job(desk):

@@ -157,6 +157,10 @@ def test_variables(desk):
     assert desk.run(spec, index=4) == "4 77 774 4 8 3 2 64 My Job h0.job\n"
 
 
+def test_a_first_attempt_has_no_restart_count(desk):
+    assert desk.run(desk.spec(script("-c 1", body="echo ${SLURM_RESTART_COUNT-unset}"))) == "unset\n"
+
+
 def test_flags_win_and_the_variables_follow(desk):
     text = script("-c 2 -t 5 -C a", body="echo $SLURM_CPUS_PER_TASK $SLURM_ARRAY_TASK_ID")
     spec = desk.spec(text, "--cpu", 6, "--walltime", "1h", "--array", "5-6", "-req", "b")

@@ -15,7 +15,7 @@ from berth.importers.directives import Script
 from berth.importers.errors import SubmitError
 from berth.importers.htcondor_file import ASSIGNMENT, Queue, Statements, without_comment
 from berth.importers.htcondor_macros import Macros, NeedsIndex, constant, number, settled
-from berth.importers.limits import MAX_ITEMS
+from berth.importers.limits import EXPANSION_PER_ITEM, MAX_ITEMS
 from berth.importers.reading import ACCOUNTING, MAIL, TUNING, Directive, Options, Reading, reasons
 from berth.importers.request import INDEX, JOB_ID, Request
 from berth.kube.errors import one_line
@@ -95,6 +95,7 @@ class _Reader:
     def _add(self, queue: Queue, item: dict[str, str], indexes: range, step: int) -> None:
         if len(self.requests) >= MAX_ITEMS or (step and queue.repeats > MAX_ITEMS):
             raise ValueError(f"queues more than {MAX_ITEMS:,} jobs that differ by more than $(Process)")
+        self._macros.spend(-EXPANSION_PER_ITEM)
         is_one = len(indexes) == 1
         process = str(indexes[0]) if is_one else INDEX
         self._macros.live = {"process": process, "procid": process, "cluster": JOB_ID, "clusterid": JOB_ID}

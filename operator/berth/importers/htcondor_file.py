@@ -17,7 +17,7 @@ from berth.importers.site import read_file
 
 VERSION = (25, 0, 0)  # what `if version` compares with
 
-ASSIGNMENT = re.compile(r"(\+?[A-Za-z_][\w.]*+)\s*+(@?)=(.*)", re.ASCII | re.DOTALL)
+ASSIGNMENT = re.compile(r"(\+?[A-Za-z_][A-Za-z0-9_.]*+)\s*+(@?)=(.*)", re.DOTALL)
 _KEYWORD = re.compile(r"(queue|if|elif|else|endif|include|error|warning)\b(.*)", re.IGNORECASE | re.DOTALL)
 _SOURCE = re.compile(r"(?<!\S)(in|from|matching)(?![^\s(\[])", re.IGNORECASE)
 _SLICE = re.compile(r"\[(-?\d{1,9})?:(-?\d{1,9})?(?::([1-9]\d{0,8})?)?\]", re.ASCII)
@@ -197,6 +197,7 @@ class Statements:
             if pattern.count("/") > MAX_NESTING:
                 raise ValueError(f"has a pattern more than {MAX_NESTING} folders deep")
             names = sorted(itertools.islice(glob.iglob(pattern, root_dir=folder), 10 * MAX_ITEMS + 1))
+            self._macros.spend(100 * len(names))
             if len(names) + len(found) > 10 * MAX_ITEMS:
                 raise ValueError(f"matches more than {10 * MAX_ITEMS:,} names")
             for name in names:

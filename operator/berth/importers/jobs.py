@@ -34,7 +34,7 @@ def build(requests: Sequence[Request], reading: Reading) -> list[Manifest]:
     """Raises SubmitError, and nothing else."""
     groups = list(_groups(requests))
     if len(groups) > 1:
-        _check_split(requests, len(groups), reading)
+        _split(requests, len(groups), reading)
     jobs = []
     for number, tasks in enumerate(groups, 1):
         exact = reading.flags.name
@@ -64,13 +64,20 @@ def _groups(requests: Sequence[Request]) -> Iterator[list[Request]]:
     yield group
 
 
-def _check_split(requests: Sequence[Request], jobs: int, reading: Reading) -> None:
+def _split(requests: Sequence[Request], jobs: int, reading: Reading) -> None:
+    """What held for the whole file must now hold for several Jobs."""
     tasks = sum(len(request.indexes or ()) for request in requests)
-    if any(request.spec.get("maxParallel", tasks) < tasks for request in requests):
-        raise SubmitError(
-            f"this makes {jobs} Jobs, and max_materialize or --max-parallel cannot span them; "
-            "use concurrency_limits with a JobLimit's counter"
+    if (most := min(request.spec.get("maxParallel", tasks) for request in requests)) < tasks:
+        if most < jobs:
+            raise SubmitError(
+                f"this makes {jobs} Jobs, which cannot share a max_materialize or --max-parallel of {most}; "
+                "use concurrency_limits with a JobLimit's counter"
+            )
+        reading.warn(
+            f"this makes {jobs} Jobs, so to stay within {most} tasks at once each runs {most // jobs}"
         )
+        for request in requests:
+            request.set(maxParallel=most // jobs)
     if any(repr(JOB_ID)[1:-1] in repr(request.launch) for request in requests):
         reading.warn(f"this makes {jobs} Jobs, and each has its own $(Cluster)")
 

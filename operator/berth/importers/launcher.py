@@ -104,8 +104,10 @@ def settings(request: Request) -> dict[str, str]:
     if request.script is not None:
         interpreter = request.interpreter or [late("berth_shell")]
         command = [*map(for_shell, [*interpreter, f"{PRIVATE_FOLDER}/script"]), *command]
-    named = {"cwd": launch.directory, "in": launch.stdin, "out": launch.stdout, "err": launch.stderr}
-    named["append"] = "yes" if launch.append else None
+    streams = {"in": launch.stdin, "out": launch.stdout, "err": launch.stderr}
+    # Relative paths keep a table of many tasks short.
+    named = {name: path and path.removeprefix(f"{launch.directory}/") for name, path in streams.items()}
+    named |= {"cwd": launch.directory, "append": "yes" if launch.append else None}
     return {
         **{name: f"export {name}={for_shell(value)}" for name, value in launch.environment.items()},
         **{f"-{name}": f"berth_{name}={for_shell(value or '')}" for name, value in named.items()},

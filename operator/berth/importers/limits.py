@@ -9,5 +9,6 @@ MAX_JOBS = 1000  # made from one file
 MAX_ITEMS = 20_000  # HTCondor jobs that differ by more than $(Process); HTCondor's own default limit
 MAX_NESTING = 32  # of macros, includes and conditions
 MAX_INCLUDES = 100
-MAX_EXPANSION = 100_000_000  # characters that expanding one file may cost
+MAX_EXPANSION = 50_000_000  # characters that expanding one file's macros may cost
+EXPANSION_PER_ITEM = 20_000  # on top of that
 MAX_PROBLEMS = 10  # reported at once

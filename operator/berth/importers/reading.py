@@ -5,6 +5,7 @@ submission. `Options.finish` sees to the last two, so none can be dropped by ove
 """
 
 import contextlib
+import functools
 import getpass
 import os
 import posixpath
@@ -182,7 +183,7 @@ class Reading:
         return found
 
     def variables_read_by(self, script: str | None) -> list[str]:
-        used = dict.fromkeys(_VARIABLE_USE.findall(script or ""))
+        used = _variables_in(script or "")
         here = self.submitter.environment
         return [name for name in used if name in here and not _MACHINE_VARIABLE.fullmatch(name)]
 
@@ -267,6 +268,11 @@ class Options:
 def reasons(groups: Mapping[str, str]) -> dict[str, str]:
     """From each reason's names, with spaces between, to each name's reason."""
     return {name: why for why, names in groups.items() for name in names.split()}
+
+
+@functools.lru_cache(maxsize=8)  # each item of an HTCondor list asks again
+def _variables_in(script: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(_VARIABLE_USE.findall(script)))
 
 
 def _way_out(name: str) -> str:

@@ -2,10 +2,11 @@
 
 import os
 import posixpath
+import re
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Literal
 
-from pydantic import Field, StrictBool, StrictInt, field_validator
+from pydantic import Field, PlainValidator, StrictBool, field_validator
 
 from berth import expressions
 from berth.api.documents import DocumentError, load_text, read_text
@@ -16,6 +17,14 @@ from berth.kube.errors import one_line
 
 GPU = "nvidia.com/gpu"
 GPU_PRODUCT_LABEL = "nvidia.com/gpu.product"
+
+
+def _host_rule(written: object) -> str | int:
+    if written == "oneHost":
+        return "oneHost"
+    if not re.fullmatch(r"[1-9][0-9]{0,5}", str(written)):
+        raise ValueError("must be oneHost, or the number of slots on each host")
+    return int(str(written))
 
 
 class Volume(Spec):
@@ -44,7 +53,7 @@ class Site(Spec):
     """The pod template that jobs start from."""
     queues: dict[str, str] = Field(default_factory=dict)
     """The Queue for each partition or queue."""
-    parallel_environments: dict[str, Literal["oneHost"] | Annotated[StrictInt, Field(ge=1)]] = Field(
+    parallel_environments: dict[str, Annotated[str | int, PlainValidator(_host_rule)]] = Field(
         default_factory=dict
     )
     """For each of Grid Engine's, oneHost or the slots on each host."""
