@@ -20,7 +20,7 @@ FROM ${BASE}
 COPY --from=build /opt/berth /opt/berth
 ENV PATH=/opt/berth/bin:$PATH PYTHONUNBUFFERED=1
 # Slim bases ship the standard library without bytecode, and a read-only container could never write it.
-RUN python3 -c 'import berth.controller.admission.app, kubernetes.config, prometheus_client, uvloop'
+RUN python3 -c 'import berth.controller.admission.app, berth.controller.app, kubernetes.config, uvloop'
 USER 65532:65532
 ENTRYPOINT ["berth"]
 CMD ["run"]

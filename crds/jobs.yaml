@@ -443,6 +443,9 @@ spec:
               completionTime:
                 type: string
                 description: When the job ended.
+              array:
+                type: string
+                description: The array that the indexes below belong to.
               finishedIndexes:
                 type: string
                 description: Tasks that will not run again, whether they succeeded or failed.

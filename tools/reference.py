@@ -4,11 +4,10 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
-from berth.controller.metrics import Metrics
-
 from berth.api.fields import Manifest, Model
 from berth.api.job import JobSpec
 from berth.api.policies import POLICY_SPECS
+from berth.controller.metrics import Metrics
 from tools.chart_values import Value
 
 _SPECS: dict[str, type[Model]] = {"Job": JobSpec, **POLICY_SPECS}
@@ -52,17 +51,20 @@ def values(all_values: list[Value]) -> str:
 
 
 def metrics(alerts: Manifest) -> str:
-    rows = [
+    # prometheus_client has no public way to tell the labels of a family that has no sample yet.
+    rows = sorted(
         (
-            f"`{metric._name}{'_total' if metric._type == 'counter' else ''}`",
-            metric._type,
-            ", ".join(f"`{label}`" for label in metric._labelnames),
-            metric._documentation,
+            f"`{family.name}{'_total' if family.type == 'counter' else ''}`",
+            family.type,
+            ", ".join(
+                f"`{label}`"
+                for label in getattr(family, "_labelnames", None) or getattr(collector, "_labelnames", ())
+            ),
+            family.documentation,
         )
-        # A family that has no sample yet does not tell its labels.
-        for metric in Metrics().registry._collector_to_names
-        if hasattr(metric, "_labelnames")
-    ]
+        for collector in Metrics().registry._collector_to_names
+        for family in collector.collect()
+    )
     rules = [
         (
             rule["alert"],
@@ -77,7 +79,8 @@ def metrics(alerts: Manifest) -> str:
     return _page(
         [
             "# Metrics and alerts",
-            "`berth run` serves these at `/metrics`. No label names a job or a user.",
+            "`berth run` serves these at `/metrics`, with the usual `process_*` ones. "
+            "No label names a job or a user. Only the leader reports gauges other than `berth_leader`.",
             _table(("Metric", "Type", "Labels", "Meaning"), rows),
             "## Alerts",
             "The rules are in `charts/berth/files/alerts.yaml`.",

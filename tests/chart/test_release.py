@@ -10,6 +10,7 @@ from tests.support.cluster import SYSTEM_NAMESPACE, pod_manifest
 def release(cluster, *flags):
     kubeconfig = cluster.chart_kubeconfig("berth-release")
     command = [sys.executable, "-m", "berth", "release", "--kubeconfig", kubeconfig, *flags]
+    command += ["--state-namespace", SYSTEM_NAMESPACE]
     return subprocess.run(command, capture_output=True, text=True)
 
 

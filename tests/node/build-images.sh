@@ -35,7 +35,7 @@ cp "$(command -v busybox)" "$out/busybox/bin/"
 for applet in $(busybox --list); do
     [ "$applet" = busybox ] || ln -s busybox "$out/busybox/bin/$applet"
 done
-image docker.io/library/busybox "$out/busybox" --cmd sh
+image localhost/busybox:test "$out/busybox" --cmd sh
 image localhost/pause "$out/busybox" --cmd 'sleep 2147483647'
 
 echo "Building the Dockerfile"
@@ -53,7 +53,7 @@ dockerfile --tag localhost/berth-build --target build
 build rmi --prune >/dev/null
 
 number=0
-for name in localhost/berth:test localhost/base:latest localhost/pause:latest docker.io/library/busybox:latest; do
+for name in localhost/berth:test localhost/pause:latest localhost/busybox:test; do
     number=$((number + 1))
     build push --quiet --disable-compression "$name" "docker-archive:$out/image-$number.tar:$name"
 done

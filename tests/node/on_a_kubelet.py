@@ -4,6 +4,7 @@ The file's name keeps it out of `make test`; run.sh names it.
 """
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -11,18 +12,21 @@ from pathlib import Path
 import pytest
 
 from berth.api import crds, names
+from berth.sandbox.errors import SandboxError
 from tests.node.machine import NODE, real_node
-from tests.support.cluster import SYSTEM_NAMESPACE, Cluster, operator_faults
+from tests.support.cluster import ROOT, SYSTEM_NAMESPACE, Cluster, operator_faults
 from tests.support.helm import CHART, helm
 from tests.support.objects import job, manifest
 from tests.support.users import bind, may
 
 VALUES = {
     "image": {"repository": "localhost/berth", "tag": "test", "pullPolicy": "Never"},
-    # Four replicas and their replacements must leave a whole core to the jobs, on a machine of two.
-    "operator": {"resources": {"requests": {"cpu": "10m"}}},
-    "admission": {"resources": {"requests": {"cpu": "10m"}}},
+    # The example scripts ask for two cores, which may be all that the machine has.
+    "operator": {"resources": {"requests": {"cpu": "0"}}},
+    "admission": {"resources": {"requests": {"cpu": "0"}}},
 }
+BUSYBOX = "localhost/busybox:test"
+SCRIPTS = sorted(path for path in (ROOT / "examples/scripts").iterdir() if path.suffix != ".yaml")
 SECONDS = 120
 
 
@@ -64,8 +68,7 @@ def berth(cluster, *words):
 def submit(cluster, name, script, **spec):
     container = {
         "name": "main",
-        "image": "busybox",
-        "imagePullPolicy": "Never",
+        "image": BUSYBOX,
         "command": ["sh", "-c", script],
     }
     template = {"spec": {"containers": [container], "terminationGracePeriodSeconds": 1}}
@@ -104,7 +107,7 @@ def test_a_job_completes_as_its_submitter_and_its_log_is_read(cluster):
 
 
 def test_admission_refuses_a_bad_expression(cluster):
-    with pytest.raises(Exception, match=r"denied the request: spec\.requirements"):
+    with pytest.raises(SandboxError, match=r"denied the request: spec\.requirements"):
         submit(cluster, "bad", "true", requirements="TARGET.Cpus >")
 
 
@@ -121,6 +124,14 @@ def test_a_job_is_killed_at_its_walltime(cluster):
     submit(cluster, "slow", "sleep 3600", walltime="3s")
     assert ending(cluster, "slow") == ("Failed", "WalltimeExceeded")
     cluster.wait_for(lambda: all(pod["status"]["phase"] == "Failed" for pod in pods_of(cluster, "slow")))
+
+
+@pytest.mark.parametrize("script", SCRIPTS, ids=lambda path: path.name)
+def test_each_task_of_an_example_script_prints_its_own_index_and_cores(cluster, script):
+    output = berth(cluster, "submit", "--wait", "--image", BUSYBOX, script)
+    first = 0 if script.suffix == ".sub" else 1  # HTCondor counts from 0
+    expected = [f"index {index} cores 2" for index in range(first, first + 3)]
+    assert sorted(re.findall(r"index.*", output)) == expected
 
 
 def test_an_upgrade_renews_the_crds_and_disturbs_no_job(cluster):

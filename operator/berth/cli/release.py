@@ -9,7 +9,7 @@ from berth.cli.options import cluster_options
 @click.option(
     "--state-namespace",
     metavar="NAME",
-    help="Where the operator kept its Lease, if not the context's namespace.",
+    help="Where the operator kept its Lease.  [default: as for `berth run`]",
 )
 @click.option(
     "--wait",
@@ -27,12 +27,13 @@ def command(state_namespace: str | None, wait: float, kubeconfig: str | None, co
     """
     import asyncio
 
+    from berth.controller.app import find_state_namespace
     from berth.controller.release import Released, release
     from berth.kube.client import connect
 
     async def main() -> Released:
         async with connect(context, kubeconfig) as client:
-            return await release(client, state_namespace, wait)
+            return await release(client, state_namespace or await find_state_namespace(client), wait)
 
     released = asyncio.run(main())
     click.echo(f"nodes released: {released.nodes}\npods released: {released.pods}")

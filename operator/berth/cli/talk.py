@@ -53,7 +53,7 @@ def note(text: str) -> None:
 
 
 def keep_everything() -> None:
-    """For a command that reads long lists and then exits: the collector would only scan them over and over."""
+    """For a command that reads long lists and then exits: the collector would scan them over and over."""
     import gc
 
     gc.disable()

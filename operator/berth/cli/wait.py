@@ -111,7 +111,8 @@ class _Progress:
                 note(f"{name}: {headline(status)}")
         if self._with_bar and self._tasks["total"] > 1:
             total, running, succeeded, failed = self._tasks.values()
-            line = f"{bar(succeeded + failed, total, 24)} {succeeded + failed:,}/{total:,} done, {running:,} running"
+            done = succeeded + failed
+            line = f"{bar(done, total, 24)} {done:,}/{total:,} done, {running:,} running"
             click.echo(line + (f", {failed:,} failed" if failed else ""), err=True, nl=False)
 
     def clear(self) -> None:

@@ -22,7 +22,7 @@ class Released:
     pods: int = 0
 
 
-async def release(client: Client, state_namespace: str | None, patience: float) -> Released:
+async def release(client: Client, state_namespace: str, patience: float) -> Released:
     """Works under the operator's Lease, so that no operator can put back what it removes."""
     lease = Lease(client, names.STATE_NAME, state_namespace)
     released = Released()

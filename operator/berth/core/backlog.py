@@ -40,7 +40,8 @@ class Backlog:
     def line_up(self, job: Job) -> None:
         """Judge all of a job's waiting tasks afresh."""
         self.withdraw(job)
-        for batch in job.batches.values():
+        job.peers = None
+        for batch in list(job.batches.values()):
             self._judge(batch)
         self.follow(job)
 
@@ -98,15 +99,14 @@ class Backlog:
                 history.attempts + 1,
                 history.memory_kills,
             )
-            if unsupported := job.submission.rules.unsupported:
-                raise Refused(
-                    Reason.UNSUPPORTED, f"spec.template: Berth cannot yet place a pod with {unsupported}"
-                )
         except Refused as refusal:
             batch.refusal = refusal.with_traceback(None)
             # A plain pod has no status in which to end, so it waits for the policy to change.
             if refusal.reason is Reason.REJECTED and not job.plain:
-                job.verdict = job.verdict or refusal
+                if history.failures:
+                    job.give_up(batch, refusal)
+                else:
+                    job.verdict = job.verdict or refusal
             return
         batch.key = self.line_key(request, history.avoid)
         if not job.running:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from berth.api import names
 from berth.api.units import PODS, Amounts
 from berth.core.ads import fixed_attributes
+from berth.core.effort import Effort
 from berth.core.node_policy import NodePolicies
 from berth.core.nodes import Host, Node, NodeFacts, Occupant
 from berth.expressions import is_identifier
@@ -55,6 +56,7 @@ class Journal:
 class Cluster:
     def __init__(self) -> None:
         self.now = 0.0
+        self.effort = Effort()
         self.policies = NodePolicies(())
         self.facts: dict[str, NodeFacts] = {}
         # A pod may be seen before its node, or outlive it.

@@ -6,6 +6,7 @@ from berth.core.jobs import Job
 
 _SEARCHED_FOR_CYCLE = 2000
 _NAMED = 5
+_CAUSE = "; at the root, "
 
 
 class Dependencies:
@@ -37,10 +38,11 @@ class Dependencies:
         """Bring a job up to date with those that it names."""
         if job.submission is None or not (job.submission.spec.after or job in self._awaited):
             return
-        for name in job.unmet:
-            other = self.by_name.get((job.namespace, name))
+        for wanted in job.submission.spec.after:
+            other = self.by_name.get((job.namespace, wanted.job))
             if other and other.state:
-                job.dependencies[name] = other.state
+                job.dependencies.setdefault(wanted.job, other.state)
+                job.ready_at = max(job.ready_at, other.ended_at or job.ready_at)
         unmet = job.unmet
         if job in self._awaited and not unmet:
             job.ready_at = now
@@ -51,8 +53,16 @@ class Dependencies:
                 needed = "succeed" if wanted.state == "Succeeded" else "fail"
                 job.verdict = Refused(
                     Reason.DEPENDENCY_FAILED,
-                    f"it needs job {wanted.job} to {needed}, but that ended as {outcome}",
+                    f"it needs job {wanted.job} to {needed}, but that ended as {outcome}"
+                    + self._first_cause(job.namespace, wanted.job),
                 )
+
+    def _first_cause(self, namespace: str, name: str) -> str:
+        """The start of a chain of failed dependencies, however long the chain is."""
+        other = self.by_name.get((namespace, name))
+        if not (other and other.verdict and other.verdict.reason is Reason.DEPENDENCY_FAILED):
+            return ""
+        return _CAUSE + other.verdict.message.rpartition(_CAUSE)[2].replace("it needs", f"job {name} needs", 1)
 
     def explain(self, job: Job) -> str:
         unmet = job.unmet

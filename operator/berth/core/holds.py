@@ -35,6 +35,11 @@ class Hold:
     progress_at: float = 0.0
 
     @property
+    def stalls_at(self) -> float:
+        """When it moves or lapses, unless one of its blockers ends first."""
+        return math.inf if self.certain else self.progress_at + PATIENCE * (1 << self.line.stalls)
+
+    @property
     def charge(self) -> Amounts:
         """What the holder will take of its limits."""
         shape = self.line.shape
@@ -117,10 +122,20 @@ def hold_for(line: Line, rows: Rows, previous: Hold | None) -> Hold | None:
         return best
     if same.blockers >= previous.blockers:
         same.progress_at = previous.progress_at
-    if not same.certain and cluster.now - same.progress_at > PATIENCE * 2**line.stalls:
+    if cluster.now >= same.stalls_at:
         return _move(line, rows, times, same)
     # Chasing guesses from node to node would drain none of them.
     return best if best.certain and best.start < same.start else same
+
+
+def will_ever_fit(line: Line, rows: Rows) -> bool:
+    """False if services or node reservations leave too few of the rows, however long it waits."""
+    nodes, now, found = line.shape.cluster.nodes, line.shape.cluster.now, 0
+    for row in rows:
+        found += _clear_of_windows(line, [row], max(_free_at(line, nodes[row]), now)) < math.inf
+        if found == line.size:
+            return True
+    return False
 
 
 def _move(line: Line, rows: Rows, times: Numbers, stalled: Hold) -> Hold | None:

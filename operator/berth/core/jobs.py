@@ -1,6 +1,6 @@
 """A job's tasks and their attempts: what has run, what runs, what waits, and what an ending means."""
 
-from collections import OrderedDict
+from bisect import bisect_left, insort
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import TYPE_CHECKING, NamedTuple
@@ -9,6 +9,7 @@ from berth.api.fields import Manifest
 from berth.api.indexes import Array, Positions
 from berth.api.status import Reason, State
 from berth.api.units import Amounts
+from berth.core.ageing import Peers
 from berth.core.demand import Grant, Refused
 from berth.core.limits import Account, Owner
 from berth.core.nodes import Occupant
@@ -68,10 +69,11 @@ class Attempt:
     started: float
     walltime: float | None
     occupants: list[Occupant] = field(default_factory=list)  # by rank
-    accounts: list[Account] | None = None  # worked out, like the next three, when it is counted
+    accounts: list[Account] | None = None  # worked out, like the next four, when it is counted
     charge: Amounts = field(default_factory=dict)
     priority: int = 0
     preemptible: bool = False
+    peers: Peers | None = None
     stopping: Ending | None = None
     requests: Amounts = field(default_factory=dict)  # of the first container
     limits_memory: bool = False
@@ -91,19 +93,15 @@ class Attempt:
 class Batch:
     """A job's waiting tasks that share a history."""
 
-    __slots__ = ("arrival", "history", "job", "key", "line", "positions", "refusal")
+    __slots__ = ("arrival", "headed", "history", "job", "key", "line", "positions", "refusal")
 
     def __init__(self, job: "Job", history: History) -> None:
         self.job, self.history = job, history
-        job.batches_made += 1
-        self.arrival = (
-            job.submitted,
-            job.sequence,
-            -job.batches_made if history.attempts else 0,
-        )  # retries first
-        self.positions: OrderedDict[int, None] = OrderedDict()
+        self.arrival = (job.submitted, job.sequence, -history.attempts, history)  # retries first
+        self.positions: list[int] = []  # in order
         self.key: LineKey | None = None  # of its line, kept while the job may start no more
         self.line: Line | None = None
+        self.headed: Line | None = None  # the line that it was first in, until it is lined up again
         self.refusal: Refused | None = None
 
     def __len__(self) -> int:
@@ -131,7 +129,7 @@ class Job:
         self.histories: dict[int, History] = {}
         self.running: dict[int, Attempt] = {}
         self.batches: dict[History, Batch] = {}
-        self.batches_made = 0
+        self.peers: Peers | None = None  # worked out when first needed
         self.untouched = 0  # tasks that were never placed
         self.in_lines = False
         self._next_untouched = 0
@@ -180,12 +178,12 @@ class Job:
         history = self.histories.get(position, FRESH)
         if history not in self.batches:
             self.batches[history] = Batch(self, history)
-        self.batches[history].positions[position] = None
+        insort(self.batches[history].positions, position)
         return self.batches[history]
 
     def next_position(self, batch: Batch) -> int:
         if batch.positions:
-            return next(iter(batch.positions))
+            return batch.positions[0]
         position = self.finished.first_absent(self._next_untouched)
         while position in self.running or position in self.histories:
             position = self.finished.first_absent(position + 1)
@@ -195,8 +193,9 @@ class Job:
     def start(self, attempt: Attempt) -> Batch:
         """Returns the batch that the task left."""
         batch = self.batches[self.histories.get(attempt.position, FRESH)]
-        if attempt.position in batch.positions:
-            del batch.positions[attempt.position]
+        at = bisect_left(batch.positions, attempt.position)
+        if batch.positions[at : at + 1] == [attempt.position]:
+            del batch.positions[at]
         else:
             self.untouched -= 1
         if not len(batch):
@@ -225,8 +224,7 @@ class Job:
         if again:
             self.histories[position] = history
             return self.requeue(position)
-        self.finished.add(position, position + 1)
-        self.failed.add(position, position + 1)
+        self._fail(position)
         if self.failure is None:
             reason = Reason(outcome) if outcome in OWN_FAILURES else Reason.TASK_FAILED
             tries = f", after {history.attempts} attempts" if history.attempts > 1 else ""
@@ -234,6 +232,21 @@ class Job:
             if ending.exit_code is not None:
                 self.failure["exitCode"] = ending.exit_code
         return None
+
+    def give_up(self, batch: Batch, refusal: Refused) -> None:
+        """Fail tasks whose retry is rejected. The job's other tasks go on."""
+        task = f"task {self.array.index_at(batch.positions[0])}" if self.written_array else "the task"
+        message = f"the retry of {task} was rejected: {refusal.message}"
+        self.failure = self.failure or {"reason": refusal.reason.value, "message": message}
+        for position in batch.positions:
+            del self.histories[position]
+            self._fail(position)
+        batch.positions = []
+        del self.batches[batch.history]
+
+    def _fail(self, position: int) -> None:
+        self.finished.add(position, position + 1)
+        self.failed.add(position, position + 1)
 
     def _after_failure(self, history: History, ending: Ending) -> tuple[History, bool]:
         avoid = (*(node for node in history.avoid if node != ending.node), *filter(None, [ending.node]))

@@ -1,5 +1,6 @@
 """Like tasks wait in one line. If its first cannot start, none can, so a pass costs by lines, not tasks."""
 
+import math
 from bisect import bisect_left, insort
 from operator import attrgetter
 from typing import TYPE_CHECKING, NamedTuple
@@ -31,24 +32,28 @@ class Line:
         self.accounts = accounts_of(self.shape.limits, self.owner)
         self.least_charge = task_charge([self.shape.least.amounts], self.shape.counters, self.size)
         self.batches: list[Batch] = []
-        self.last_start = 0.0
+        self.last_start = -math.inf
         # How its last turn went.
         self.reason: Reason | None = None
+        self.judged_on = -1  # the state of the hosts when its reason was last worked out
         self.overrun: Overrun | None = None
+        self.stopped_by: set[Overrun] = set()  # every limit that its first task has waited at
         self.hold: Hold | None = None
+        self.held_since = math.inf
         self.stalls = 0  # holds that it gave up for lack of progress
         self.no_hold_before = 0.0
 
-    @property
-    def waiting_since(self) -> float:
-        """A run of like jobs is as old as its last start, so that a backlog cannot shut newcomers out."""
-        return max(self.batches[0].job.ready_at, self.last_start)
-
     def add(self, batch: Batch) -> None:
         insort(self.batches, batch, key=_ARRIVAL)
-        self.last_start = max(self.last_start, batch.job.last_start or 0)
-        batch.line = self
+        if batch.job.last_start is not None:
+            self.last_start = max(self.last_start, batch.job.last_start)
+        if (former := batch.headed) and self.batches[0] is batch and not self.hold:
+            # Neither an edit nor a change of policy makes a hold young again.
+            self.hold, self.held_since = former.hold, former.held_since
+            self.stalls, self.no_hold_before = former.stalls, former.no_hold_before
+        batch.line, batch.headed = self, None
 
     def remove(self, batch: Batch) -> None:
+        batch.headed = self if self.batches[0] is batch else None
         del self.batches[bisect_left(self.batches, batch.arrival, key=_ARRIVAL)]
         batch.line = None

@@ -4,6 +4,7 @@ from collections import Counter
 
 from berth.api.units import CPU
 from berth.core.ads import JobAd
+from berth.core.ageing import Ageing
 from berth.core.cluster import UNKNOWN_RUNTIME, Cluster
 from berth.core.jobs import Attempt
 from berth.core.limits import Ledger, accounts_of, task_charge
@@ -17,6 +18,7 @@ class Running:
         self.attempts: dict[Attempt, None] = {}
         self.ledger = Ledger()
         self.usage = Usage()
+        self.ageing = Ageing()
         self.by_queue: Counter[str] = Counter()
         self._preemptible: Counter[int] = Counter()  # by queue priority
         self._cluster = cluster
@@ -35,6 +37,8 @@ class Running:
         self.attempts[attempt] = None
         self.by_queue[attempt.owner.queue] += 1
         self.usage.add(attempt.owner.user, attempt.charge.get(CPU, 0), attempt.started)
+        attempt.peers = self.ageing.peers_of(attempt.job)
+        self.ageing.start(attempt.peers, attempt.charge.get(CPU, 0))
         self._apply_policy(attempt)
 
     def remove(self, attempt: Attempt, now: float) -> None:
@@ -43,6 +47,8 @@ class Running:
         del self.attempts[attempt]
         self.by_queue[attempt.owner.queue] -= 1
         self.usage.add(attempt.owner.user, -attempt.charge.get(CPU, 0), now)
+        assert attempt.peers is not None
+        self.ageing.end(attempt.peers, attempt.charge.get(CPU, 0), now)
         self.ledger.add(attempt.accounts or (), attempt.charge, -1)
         self._preemptible[attempt.priority] -= attempt.preemptible
 

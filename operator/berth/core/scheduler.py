@@ -231,6 +231,9 @@ class Scheduler:
         self.backlog.follow(job, job.requeue(attempt.position))
         self._conclude(job, now)
 
+    def rule_out(self, job: Job, node: str, message: str, until: float) -> None:
+        pass
+
     def rejudge(self, job: Job) -> None:
         """The caller has changed the job's `obstacle` or its `submission`."""
         self.backlog.withdraw(job)

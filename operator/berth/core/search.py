@@ -51,6 +51,9 @@ class Search:
             del failed[0]
         return np.setdiff1d(rows, failed)
 
+    def worth_waiting_for(self, rows: Rows) -> Rows:
+        return self.without_failures(rows)
+
     def unreserved(self, rows: Rows, *, ever: bool = False) -> Rows:
         """The nodes that no node reservation keeps from a run that starts now, or for `ever`."""
         for reservation in self.shape.reservations:

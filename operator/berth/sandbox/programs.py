@@ -31,7 +31,6 @@ PACKAGE_OF = {
     "kubectl": "kubernetes-client",
     "helm": "kubernetes-helm",
     "prometheus": "prometheus",
-    "promtool": "prometheus",
 }
 _MACHINES = ("x86_64", "aarch64")
 

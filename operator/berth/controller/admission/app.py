@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from http import HTTPStatus
 from typing import Any
 
-import aiohttp
 import kopf
 
 from berth.api import names
 from berth.controller.admission.judge import ForbiddenError, Judge, check_policy
 from berth.controller.admission.picture import POLICIES, Picture
 from berth.controller.admission.server import Server
+from berth.controller.hosting import kopf_settings, logged_in_registry
 from berth.errors import BerthError
 from berth.kube.client import ApiError, Client
 from berth.kube.errors import one_line
@@ -38,26 +38,15 @@ async def serve(client: Client, server: Server) -> None:
 
 
 async def _run_kopf(registry: kopf.OperatorRegistry, server: Server) -> None:
-    settings = kopf.OperatorSettings()
+    settings = kopf_settings()
     settings.admission.server = server
-    settings.posting.enabled = False
-    settings.scanning.disabled = True
-    logging.getLogger("kopf").setLevel(logging.WARNING)
     # kopf logs each refusal as an error, and only a fault of ours is one.
     logging.getLogger("kopf.objects").addFilter(lambda record: record.exc_info is not None)
     await kopf.operator(registry=registry, settings=settings, standalone=True, clusterwide=True)
 
 
 def _handlers(client: Client, judge: Judge) -> kopf.OperatorRegistry:
-    registry = kopf.OperatorRegistry()
-
-    @kopf.on.login(registry=registry)
-    async def log_in(**_: Any) -> kopf.AiohttpSession:
-        config = client.config
-        session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(ssl=config.tls), headers=config.headers, proxy=config.proxy
-        )
-        return kopf.AiohttpSession(server=config.server, aiohttp_session=session)
+    registry = logged_in_registry(client)
 
     @kopf.on.mutate(names.GROUP, names.VERSION, JOBS.plural, registry=registry)
     async def admit_job(*, patch: kopf.Patch, warnings: list[str], **request: Any) -> None:

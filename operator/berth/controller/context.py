@@ -1,0 +1,42 @@
+"""What every part of one term of leadership shares."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from berth.controller.metrics import Metrics
+from berth.core.scheduler import Scheduler
+from berth.core.settings import Settings
+from berth.kube.client import ApiError, Client
+from berth.kube.writer import Writer
+
+
+@dataclass(frozen=True)
+class Options:
+    settings: Settings
+    state_namespace: str
+    keep_pods: int  # ended pods of each job, for their logs
+    start_patience: float  # how long a bound pod may fail to pull or configure its containers
+
+
+@dataclass
+class Context:
+    options: Options
+    client: Client
+    scheduler: Scheduler
+    metrics: Metrics
+    writer: Writer = field(default_factory=Writer)
+    news: asyncio.Event = field(default_factory=asyncio.Event)  # the core has facts that it has not acted on
+    over: bool = False
+
+    def later(self, seconds: float, action: Callable[[], object]) -> asyncio.TimerHandle:
+        """Unless the term is over by then."""
+        return asyncio.get_running_loop().call_later(seconds, lambda: self.over or action())
+
+
+def is_gone(error: ApiError) -> bool:
+    return error.status == 404 and error.reason != "MissingCRDs"
+
+
+def backoff(failures: int, most: float) -> float:
+    return float(min(2 ** min(failures - 1, 20), most))
