@@ -7,5 +7,10 @@ metadata:
   name: berth-extender
   labels: {{- include "berth.labels" . | nindent 4 }}
 rules:
-  {{- include "berth.readRules" . | nindent 2 }}
+  - apiGroups: [""]
+    resources: [namespaces, nodes, pods]
+    verbs: [list, watch]
+  - apiGroups: [berth.dev]
+    resources: {{ include "berth.policyResources" . }}
+    verbs: [list, watch]
 {{- end }}

@@ -13,14 +13,18 @@ rules:
   - apiGroups: [""]
     resources: [pods/binding, events]
     verbs: [create]
-  # Why a plain pod waits; taints; the node for a claim that waits for its first consumer.
+  # Why a plain pod waits; taints.
   - apiGroups: [""]
-    resources: [pods/status, nodes, persistentvolumeclaims]
+    resources: [pods/status, nodes]
     verbs: [patch]
-  # A gang's headless Service.
+  # To name the node of a claim that waits for its first consumer, and see it bound.
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [get, patch]
+  # A gang's headless Service, which goes with its Job.
   - apiGroups: [""]
     resources: [services]
-    verbs: [create, delete]
+    verbs: [create]
   - apiGroups: [berth.dev]
     resources: [jobs/status, nodepolicies/status, queues/status, joblimits/status, nodereservations/status]
     verbs: [patch]
@@ -52,14 +56,14 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [berth]
-    verbs: [get, update, patch]
+    verbs: [get, update]
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [create]
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [berth]
-    verbs: [get, update, patch]
+    verbs: [get, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

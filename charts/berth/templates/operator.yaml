@@ -59,6 +59,6 @@ spec:
       resourceRules:
         - apiGroups: [coordination.k8s.io]
           resources: [leases]
-          verbs: [get, create, update, patch]
+          verbs: [get, create, update]
           namespaces: [{{ .Release.Namespace | quote }}]
 {{- end }}
