@@ -13,7 +13,7 @@ from berth.cli.settings import settings_options
 @click.option(
     "--state-namespace",
     metavar="NAME",
-    help="Where the Lease and the usage history are kept.  [default: where they already are, else kube-system]",
+    help="Where the Lease and the usage history are kept.  [default: where they are, else kube-system]",
 )
 @click.option("--metrics-host", default="127.0.0.1", help="The address of /metrics, /healthz and /readyz.")
 @click.option("--metrics-port", type=click.IntRange(0, 65535), default=9464, help="Their port; 0 is off.")

@@ -98,11 +98,12 @@ class Attempts:
         )
         pod.bound = pod.bound or bool(node)
         if run.over or pod.ending:
-            return None
+            return
         if not pod.started and endings.has_started(manifest):
             self._on_started(pod, node)
         if ending := endings.ending_of(manifest, told_to_stop=pod.deleting):
-            return self._end(pod, ending)
+            self._end(pod, ending)
+            return
         if "deletionTimestamp" in metadata:
             self._on_deleting(pod, node, forced=not metadata.get("deletionGracePeriodSeconds"))
         elif not pod.started:
@@ -297,7 +298,8 @@ class Attempts:
     def _on_deleting(self, pod: Pod, node: str | None, *, forced: bool) -> None:
         attempt = pod.run.attempt
         if not node:
-            return self._end(pod, self._not_started(pod.run, "had its pod deleted before it was bound"))
+            self._end(pod, self._not_started(pod.run, "had its pod deleted before it was bound"))
+            return
         if not pod.deleting and not attempt.stopping:
             self._reports.disrupted(attempt.job, f"Evicted: pod {pod.name} is being deleted from {node}")
         pod.deleting = True

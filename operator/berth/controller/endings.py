@@ -13,8 +13,14 @@ _OWN_EVICTIONS = (
     "exceeded its local ephemeral storage limit",
     "exceeds the limit",
 )
-_CANNOT_START = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName")
-_CANNOT_START += ("CreateContainerConfigError", "CreateContainerError")
+_CANNOT_START = (
+    "ErrImagePull",
+    "ImagePullBackOff",
+    "ErrImageNeverPull",
+    "InvalidImageName",
+    "CreateContainerConfigError",
+    "CreateContainerError",
+)
 
 
 def _containers(status: Manifest) -> list[Manifest]:
@@ -47,7 +53,7 @@ def ending_of(pod: Manifest, *, told_to_stop: bool) -> Ending | None:
         return None
     reason, message = status.get("reason", ""), status.get("message", "")[:_MAX_DETAIL]
     ends = [end for each in _containers(status) if (end := (each.get("state") or {}).get("terminated"))]
-    failed = next((end for end in ends if end.get("exitCode")), {})
+    failed: Manifest = next((end for end in ends if end.get("exitCode")), {})
     code, started = failed.get("exitCode"), has_started(pod)
     if reason == "DeadlineExceeded" and (started or not _containers(status)):
         return Ending(Outcome.WALLTIME, "", node, code)

@@ -24,7 +24,8 @@ class JobFeed:
     def on_change(self, manifest: Manifest) -> None:
         metadata = manifest["metadata"]
         if "deletionTimestamp" in metadata:
-            return self.on_delete(metadata["uid"], manifest)
+            self.on_delete(metadata["uid"], manifest)
+            return
         job = self._scheduler.jobs.get(metadata["uid"])
         if job is None or job.generation != metadata["generation"]:
             job = self._scheduler.set_job(manifest, time.time())

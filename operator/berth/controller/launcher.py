@@ -87,7 +87,8 @@ class Launcher:
 
         await _all(create(rank, pod) for rank, pod in enumerate(run.pods))
         if attempt.delegated:
-            return await self._await_delegate(run)
+            await self._await_delegate(run)
+            return
         if attempt.grant.exclusive:
             # The watch is in order, so once it shows these pods it has shown any that beat the taint.
             await _until(run, lambda: all(pod.seen for pod in run.pods), BIND_PATIENCE)
@@ -143,7 +144,7 @@ class Launcher:
     def _check_admitted(
         self, pod: Pod, occupant: Occupant, wanted: Manifest, admitted: Manifest, notes: JobNotes
     ) -> None:
-        """A template is not a pod. Whatever admission adds is learnt, and the task is placed again with it."""
+        """A template is not a pod. What admission adds is learnt, and the task is placed again with it."""
         attempt, job, spec = pod.run.attempt, pod.run.attempt.job, admitted["spec"]
         assert job.submission is not None and notes.form is not None
         requests = pod_specs.requests_of(spec)
@@ -258,7 +259,8 @@ async def _all(steps: Iterable[Awaitable[None]]) -> None:
     """Let every step end before raising, so that no write is in flight when a gang is rolled back."""
     first, *others = steps
     if not others:
-        return await first
+        await first
+        return
     for result in await asyncio.gather(first, *others, return_exceptions=True):
         if isinstance(result, BaseException):
             raise result

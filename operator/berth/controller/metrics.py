@@ -54,8 +54,9 @@ class Metrics(Collector):
         )
         self.errors = Counter(
             "berth_errors",
-            "Faults, by kind: api (no reply, 429 or 5xx), launch (a pod was refused), kubelet (a bound pod was "
-            "refused), start (an image or its configuration), race (lost to another scheduler), status, taint.",
+            "Faults, by kind: api (no reply, 429 or 5xx), launch (a pod was refused), "
+            "kubelet (a bound pod was refused), start (an image or its configuration), "
+            "race (lost to another scheduler), status, taint.",
             ["kind"],
             registry=registry,
         )

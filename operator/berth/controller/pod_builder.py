@@ -1,4 +1,4 @@
-"""Turns a Job's template and a placement into a pod. The template is shared, so it is copied where changed."""
+"""Turns a Job's template and a placement into a pod. The template is shared, so changes go to copies."""
 
 import math
 
@@ -64,9 +64,8 @@ def build_pod(attempt: Attempt, rank: int, template: Manifest, annotations: dict
             for each in spec.get("initContainers") or ()
         ]
     if attempt.walltime:
-        spec["activeDeadlineSeconds"] = math.ceil(
-            attempt.walltime
-        )  # the kubelet enforces it, even with Berth down
+        # The kubelet enforces it, even with Berth down.
+        spec["activeDeadlineSeconds"] = math.ceil(attempt.walltime)
     if len(attempt.occupants) > 1:
         spec |= {"hostname": _host(attempt, rank), "subdomain": _domain(job)}
     if attempt.delegated:

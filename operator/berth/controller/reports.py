@@ -57,9 +57,7 @@ class Reports:
         self._context, self._events, self._scheduler = context, events, context.scheduler
         self._sheets: WeakKeyDictionary[Job, _Sheet] = WeakKeyDictionary()
         self._turns = {priority: Turns() for priority in _WRITERS}
-        self._dependents: WeakSet[Job] = (
-            WeakSet()
-        )  # that know more of their dependencies than their status does
+        self._dependents: WeakSet[Job] = WeakSet()  # whose status lacks an outcome that they depend on
         self._rota: deque[Job] = deque()
         self._no_diagnosis_before = 0.0
         self._writing = 0
@@ -118,7 +116,7 @@ class Reports:
         self.changed(job)
 
     def refresh(self, last_change: float) -> None:
-        """Each second, look at some waiting jobs, and report those whose reason, estimate or numbers are stale."""
+        """Look at some waiting jobs, and report those whose reason, estimate or numbers are stale."""
         scheduler, now, budget = self._scheduler, time.monotonic(), REFRESHES_PER_SECOND
         if not self._rota:
             self._rota.extend(job for job in scheduler.jobs.values() if job.batches and not job.state)
@@ -212,9 +210,9 @@ class Reports:
         path = JOBS.path(job.namespace, job.name)
 
         def request() -> Awaitable[Manifest]:
-            # The version keeps a delayed write from undoing a later one, or landing on a new Job of this name.
+            # The version keeps a delayed write from undoing a later one, or landing on a namesake.
             version = {"op": "replace", "path": "/metadata/resourceVersion", "value": str(sheet.version)}
-            patch = [version, {"op": "add", "path": "/status", "value": status}]
+            patch: list[Manifest] = [version, {"op": "add", "path": "/status", "value": status}]
             return client.patch(f"{path}/status", patch, "json", metadata_only=True)
 
         while True:
