@@ -19,7 +19,7 @@ generate: setup
 	$(BIN)/python -m tools.generate
 
 demo: setup
-	$(BIN)/berth sandbox --nodes 0 -- sh examples/demo.sh
+	$(BIN)/berth sandbox --nodes 0 --scheduler -- sh examples/demo.sh
 
 lint: setup
 	$(BIN)/ruff check .
