@@ -60,7 +60,7 @@ def keep_everything() -> None:
     click.get_current_context().call_on_close(gc.enable)
 
 
-class JobName(click.ParamType):
+class JobName(click.ParamType[str]):
     """`NAME`, or `job.berth.dev/NAME` as `kubectl get -o name` prints it."""
 
     name = "job"

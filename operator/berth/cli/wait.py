@@ -129,4 +129,4 @@ class _Progress:
 def headline(status: dict[str, Any]) -> str:
     state, message = status["state"], status.get("message", "")
     reason = f" ({status['reason']})" if status.get("reason") and state != "Running" else ""
-    return state + reason + (f": {message}" if message not in ("", state.lower()) else "")
+    return f"{state}{reason}" + (f": {message}" if message not in ("", state.lower()) else "")

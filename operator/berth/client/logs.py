@@ -5,7 +5,7 @@ import contextlib
 import logging
 from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from berth.api import names
 from berth.client import jobs
@@ -87,7 +87,8 @@ class Logs:
         watching = asyncio.ensure_future(self._watch())
         waiting = asyncio.ensure_future(jobs.wait(self._client, self._namespace, self._names, on_change))
         try:
-            await asyncio.wait([waiting, self._failure], return_when=asyncio.FIRST_COMPLETED)
+            either: list[asyncio.Future[Any]] = [waiting, self._failure]
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
             if self._failure.done():
                 self._failure.result()
             ended = waiting.result()

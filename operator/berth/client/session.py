@@ -145,7 +145,8 @@ class Berth:
         return self._steer(job, cancel=True)
 
     def _steer(self, job: Job | str, **spec: bool) -> Job:
-        return Job(self._run(jobs.steer(self._client, *self._address(job), **spec)))
+        namespace, name = self._address(job)
+        return Job(self._run(jobs.steer(self._client, namespace, name, **spec)))
 
     def _address(self, job: Job | str) -> tuple[str, str]:
         return (self.namespace, job) if isinstance(job, str) else (job.namespace, job.name)
