@@ -30,7 +30,7 @@ def explanation(title: str, status: Json, now: float, *, placed: str = "It got")
             ("SHORT OF", "NEEDS", "BEST ON OFFER"), diagnosis.get("shortfall"), "resource", "needs", "best"
         ),
         _choice(status.get("choice"), placed),
-        [plain(line) for line in _advice(diagnosis)],
+        [plain(line) for line in _advice(diagnosis) if line[1:] not in title],
     ]
     return "\n\n".join("\n".join(section) for section in sections if section)
 
@@ -46,17 +46,20 @@ def _facts(status: Json, diagnosis: Json, now: float) -> Iterator[str]:
         "Failed indexes": status.get("array") and status.get("failedIndexes"),
         "Granted": ", ".join(f"{name} {amount}" for name, amount in status.get("granted", {}).items()),
         "Limit in the way": diagnosis.get("limit") and f"JobLimit {diagnosis['limit']}",
-        "Estimated start": _estimate(status.get("estimatedStart"), now),
+        "Estimated start": _moment(status.get("estimatedStart"), now, ahead=True),
+        "Started": _moment(status.get("startTime"), now),
+        "Ended": _moment(status.get("completionTime"), now),
         "Last disruption": status.get("disruption"),
     }
     return (f"{_INDENT}{name}: {value}" for name, value in facts.items() if value)
 
 
-def _estimate(written: str | None, now: float) -> str | None:
+def _moment(written: str | None, now: float, *, ahead: bool = False) -> str | None:
     try:
-        return written and f"{written}, in {age(parse_time(written) - now)}"
+        seconds = parse_time(written or "") - now
     except ValueError:
         return written
+    return f"{written}, in {age(seconds)}" if ahead else f"{written}, {age(-seconds)} ago"
 
 
 def _node_counts(diagnosis: Json) -> list[str]:

@@ -38,7 +38,7 @@ def all_namespaces_option(command: F) -> F:
 
 def output_option(command: F) -> F:
     """Passes `output`: "json", "yaml", or None for text."""
-    return click.option("-o", "--output", type=_Format(["json", "yaml"]), help="Print as data.")(command)
+    return click.option("-o", "--output", type=Format(["json", "yaml"]), help="Print as data.")(command)
 
 
 def chosen_namespace(default: str, namespace: str | None, all_namespaces: bool = False) -> str | None:
@@ -67,6 +67,6 @@ def _value(text: str | None) -> str | None:
     return (text or "").removeprefix("=") or None
 
 
-class _Format(click.Choice[str]):
+class Format(click.Choice[str]):
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
         return super().convert(_value(value), param, ctx)

@@ -83,6 +83,10 @@ def follow(
         ended = talk(kubeconfig, context, wait)
     except TimeoutError:
         raise _Timeout(f"timed out; {progress.unfinished(names)} not ended") from None
+    except KeyboardInterrupt:
+        progress.clear()
+        note(f"{progress.unfinished(names)} not ended, and only `berth cancel` stops a job")
+        raise
     finally:
         progress.clear()
     return next(filter(None, map(jobs.exit_status, ended)), 0)

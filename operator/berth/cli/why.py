@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 Json = dict[str, Any]
 
 MAX_JOBS = 100  # in one file
+_TALLY = re.compile(r" \(of \d+ nodes?: [\w, ]+\)")
 _MANIFEST = re.compile(r"""\A\s*\{|^[ \t]*["']?(apiVersion|kind)["']?[ \t]*:""", re.MULTILINE)
 
 
@@ -74,9 +75,9 @@ def command(name: str | None, filename: str | None, **given: Any) -> None:
 
 
 def _headline(status: Json) -> str:
-    """The suggestion gets a line of its own."""
+    """The suggestion and the counts of nodes get lines of their own."""
     suggestion = (status.get("diagnosis") or {}).get("suggestion")
-    return headline(status).replace(f"; {suggestion}", "")
+    return _TALLY.sub("", headline(status).replace(f"; {suggestion}", ""))
 
 
 def _before_submitting(jobs: list[Json], given: dict[str, Any]) -> int:

@@ -194,10 +194,16 @@ class Logs:
             tailLines=None if since else self._selection.tail,
         )
         job = self._owner(pod) or {}
-        async with contextlib.aclosing(chunks):
-            async for chunk in chunks:
-                if text := lines.feed(chunk):
-                    self._write(job, source, text)
+        try:
+            async with contextlib.aclosing(chunks):
+                async for chunk in chunks:
+                    if text := lines.feed(chunk):
+                        self._write(job, source, text)
+        except ApiError as error:
+            if error.message.endswith("known addresses: []"):
+                cause = "the node has no address. The sandbox's nodes run no containers, and so have no logs"
+                raise ApiError(400, "NoKubelet", cause) from None
+            raise
         if text := lines.finish():
             self._write(job, source, text)
 

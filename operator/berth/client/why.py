@@ -90,4 +90,6 @@ def _run_pass(manifests: list[Json], admitted: list[tuple[Forecast, Json]], sett
         pass
     for each, job in jobs:
         status = record.status_of(job, scheduler.diagnose(job), scheduler.estimated_start(job), [], now)
-        each.status = JobStatus.parse(status | {"conditions": []}, "status")
+        each.status = JobStatus.parse(
+            status | {"conditions": [], "startTime": None, "completionTime": None}, "status"
+        )

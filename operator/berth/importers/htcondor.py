@@ -1,5 +1,7 @@
 """HTCondor submit files: what each job that `queue` asks for means."""
 
+import copy
+import functools
 import posixpath
 import re
 from collections.abc import Callable, Iterator
@@ -79,6 +81,7 @@ class _Reader:
         self._launches = htcondor_launch.Launches(reading)
         self._mentioned = set(re.findall(r"(?:\$\w{0,20}\(|defined +)([\w.]+)", script.text.lower()))
         self._next = 0
+        self._shared: list[Directive] | None = None  # the last request's commands, but for those of its task
 
     def add(self, queue: Queue) -> None:
         if self._next + queue.repeats * len(queue.items) > MAX_TASKS:
@@ -102,12 +105,26 @@ class _Reader:
         self._macros.live["step"] = str(step) if is_one else None if indexes.start else INDEX
         self._macros.live |= {"itemindex": "0", "row": "0", **item}
         try:
-            request = self._request(Options(self._reading, self._commands(queue, item)))
+            request = self._read(list(self._commands(queue, item)))
         finally:
             self._macros.live = {}
         self._reading.check()
         request.indexes = indexes
         self.requests.append(request)
+
+    def _read(self, commands: list[Directive]) -> Request:
+        """The items of a long list mostly differ only in their arguments and files."""
+        shared = [each for each in commands if each.name not in htcondor_launch.PER_TASK]
+        if shared == self._shared:
+            request = copy.copy(self.requests[-1])
+            request.launch = copy.copy(request.launch)
+            own = (each for each in commands if each.name in htcondor_launch.PER_TASK)
+            self._launches.read_task(Options(self._reading, own), request.launch)
+            return request
+        self._shared = None  # reading may stop half way, with NeedsIndex
+        request = self._request(Options(self._reading, commands))
+        self._shared = shared
+        return request
 
     def _commands(self, queue: Queue, item: dict[str, str]) -> Iterator[Directive]:
         """Expanded, under their main spellings. An empty value unsets a command."""
@@ -180,6 +197,7 @@ class _Reader:
             request.reserve(self._reading.site.counter(name), values.count(amount or "1"))
 
 
+@functools.lru_cache(maxsize=1024)
 def _command(key: str) -> str | None:
     if key.startswith(("my.", "request_")) or _UNTRANSLATED.fullmatch(key):
         return _COMMANDS.get(key.replace("_", ""), key)

@@ -9,7 +9,7 @@ from berth.importers import values
 from berth.importers.directives import interpreter_of
 from berth.importers.htcondor_file import without_comment
 from berth.importers.reading import Options, Reading
-from berth.importers.request import CORES, MARK, SCRATCH, Request, Staging
+from berth.importers.request import CORES, MARK, SCRATCH, Launch, Request, Staging
 from berth.importers.site import read_file
 
 # Options.get for a value that is needed now and may have a comment after it.
@@ -24,28 +24,26 @@ _THREAD_COUNTS = (
     "GOMAXPROCS",
     "JULIA_NUM_THREADS",
 )
+PER_TASK = ("arguments", "input", "output", "error")  # nothing else in a request depends on these
 
 
 class Launches:
     def __init__(self, reading: Reading) -> None:
         self._reading = reading
         self._scripts: dict[str, str | None] = {}
+        self._command: list[str] = []  # of the request that was read last
+        self._folder = ""
 
     def read(self, options: Options, request: Request, plain: Plain) -> None:
         reading, launch = self._reading, request.launch
-
-        def path(name: str, read: Callable[[str], str | None]) -> str | None:
-            return options.get(name, lambda text: read(_path(text)))
-
         if "executable" not in options:
             raise ValueError("no `executable` comes before it")
         is_sent = plain("transfer_executable", values.boolean) is not False
-        program = path("executable", lambda text: self._program(text, is_sent, request))
-        launch.arguments = ([program] if program else []) + (options.get("arguments", self._arguments) or [])
-        folder = path("initialdir", reading.folder) or reading.submitter.folder
-        launch.stdin = path("input", lambda text: reading.input(text, folder))
-        launch.stdout = path("output", lambda text: reading.output(text, folder))
-        launch.stderr = path("error", lambda text: reading.output(text, folder))
+        program = options.get("executable", lambda text: self._program(_path(text), is_sent, request))
+        folder = options.get("initialdir", lambda text: reading.folder(_path(text)))
+        self._command = [program] if program else []
+        self._folder = folder = folder or reading.submitter.folder
+        self.read_task(options, launch)
         launch.staging = self._staging(options, folder, plain)
         launch.environment = dict.fromkeys(_THREAD_COUNTS, CORES)
         if launch.staging:
@@ -53,6 +51,14 @@ class Launches:
         launch.environment |= plain("getenv", lambda text: self._copied(text, request)) or {}
         launch.environment |= options.get("environment", self._environment) or {}
         launch.directory = reading.start_in(folder)
+
+    def read_task(self, options: Options, launch: Launch) -> None:
+        """The PER_TASK commands, for the request that was read last."""
+        reading, folder = self._reading, self._folder
+        launch.arguments = self._command + (options.get("arguments", self._arguments) or [])
+        launch.stdin = options.get("input", lambda text: reading.input(_path(text), folder))
+        launch.stdout = options.get("output", lambda text: reading.output(_path(text), folder))
+        launch.stderr = options.get("error", lambda text: reading.output(_path(text), folder))
 
     def _program(self, name: str, is_sent: bool, request: Request) -> str | None:
         """The path to run, or None if the executable is a script that travels inside the Job."""

@@ -51,11 +51,12 @@ def _groups(requests: Sequence[Request]) -> Iterator[list[Request]]:
     """Neighbours that differ only in their launch share a Job, for as long as its table stays small."""
     group, first, size, count = [requests[0]], launcher.settings(requests[0]), 0, 1
     for request in requests[1:]:
-        row = launcher.table_row(request, first)
+        settings = launcher.settings(request)
+        row = launcher.table_row(settings, first)
         size += len(row.encode(errors="replace")) + (_ROW_OVERHEAD if len(request.indexes or ()) > 1 else 12)
-        if request != group[0] or size > MAX_TABLE_BYTES or launcher.settings(request).keys() != first.keys():
+        if request != group[0] or size > MAX_TABLE_BYTES or settings.keys() != first.keys():
             yield group
-            group, first, size, count = [], launcher.settings(request), 0, count + 1
+            group, first, size, count = [], settings, 0, count + 1
         if count > MAX_JOBS:
             raise SubmitError(
                 f"this would make more than {MAX_JOBS} Jobs; put items that ask for the same together"

@@ -23,6 +23,7 @@ def for_kubernetes(text: str) -> str:
     )
 
 
+@functools.lru_cache(maxsize=256)  # the tasks of a long list share most of their words
 def for_shell(text: str) -> str:
     """One word."""
     words = []
@@ -92,7 +93,9 @@ def _launcher(tasks: Sequence[Request], spool_folder: str | None) -> Iterator[st
     first = settings(request)
     in_container = {name for name, value in request.launch.environment.items() if not _needs_shell(value)}
     yield from (line for key, line in first.items() if key not in in_container)
-    if rows := [f"{_pattern(task)}) {row} ;;" for task in tasks[1:] if (row := table_row(task, first))]:
+    if rows := [
+        f"{_pattern(task)}) {row} ;;" for task in tasks[1:] if (row := table_row(settings(task), first))
+    ]:
         yield from ('case "$BERTH_INDEX" in', *rows, "esac")
     yield _shell_file("run")
 
@@ -126,9 +129,9 @@ def _staging(staging: Staging) -> dict[str, str]:
     }
 
 
-def table_row(task: Request, first: dict[str, str]) -> str:
+def table_row(task: dict[str, str], first: dict[str, str]) -> str:
     """What a task does otherwise than the first of its Job."""
-    return "; ".join(line for key, line in settings(task).items() if line != first.get(key))
+    return "; ".join(line for key, line in task.items() if line != first.get(key))
 
 
 def _pattern(task: Request) -> str:

@@ -26,6 +26,7 @@ from berth.kube.errors import one_line
 T = TypeVar("T")
 
 NOWHERE = "/dev/null"
+_one_line = functools.lru_cache(maxsize=64)(one_line)  # each item of a list repeats its warnings
 _VARIABLE_USE = re.compile(r"\$\{?([A-Za-z_]\w*)", re.ASCII)
 # These describe the submitting machine or its shell, and would be wrong in the image.
 _MACHINE_VARIABLE = re.compile(
@@ -109,7 +110,7 @@ class Reading:
         if directive := directive or self._current:
             text = directive.text if len(directive.text) <= 80 else directive.text[:77] + "..."
             message = f"{directive.where}: {text}: {message}"
-        return one_line(message[:2000])
+        return _one_line(message[:2000])
 
     def is_ignored(self, directive: Directive) -> bool:
         names = [*self.ignore, *self.site.ignore]

@@ -3,7 +3,7 @@
 import os
 import posixpath
 import re
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import Field, PlainValidator, StrictBool, field_validator
@@ -71,8 +71,8 @@ class Site(Spec):
     """Directives that do not matter at this site."""
 
     def volume_at(self, path: str) -> Volume | None:
-        inside = PurePosixPath(posixpath.normpath(path))
-        holders = [volume for volume in self.volumes if inside.is_relative_to(volume.path)]
+        inside = posixpath.normpath(path) + "/"
+        holders = [volume for volume in self.volumes if inside.startswith(volume.path + "/")]
         return max(holders, key=lambda volume: len(volume.path), default=None)
 
     def can_write(self, path: str) -> bool:
