@@ -5,7 +5,7 @@ INSTALLED := .venv/.installed
 PIP := $(BIN)/python -m pip install --quiet
 TOO_OLD := Berth needs Python 3.11 or later. Name one, as in: make PYTHON=python3.12
 
-.PHONY: test test-node generate demo lint setup install-check
+.PHONY: test test-node generate demo bench lint setup install-check
 
 test: setup
 	$(BIN)/pytest --numprocesses 2 $(ARGS)
@@ -20,6 +20,10 @@ generate: setup
 
 demo: setup
 	$(BIN)/berth sandbox --nodes 0 --scheduler -- sh examples/demo.sh
+
+# Berth beside kube-scheduler. It wants a quiet machine; ARGS=--help lists the options.
+bench: setup
+	$(BIN)/python -m benchmarks.side_by_side $(ARGS)
 
 lint: setup
 	$(BIN)/ruff check .
