@@ -105,7 +105,11 @@ class Cycle:
             return Reason.RESOURCES if shape.timed else Reason.UNSATISFIABLE
         if may_hold or may_preempt:
             awaited = search.worth_waiting_for(rows)
-            if len(awaited) >= line.size and not (may_preempt and self._preempt(search, awaited)) and may_hold:
+            if (
+                len(awaited) >= line.size
+                and not (may_preempt and self._preempt(search, awaited))
+                and may_hold
+            ):
                 self._hold(line, awaited, previous)
         if shape.reservations and len(search.unreserved(search.without_failures(rows))) < line.size:
             return Reason.RESERVATION
@@ -132,7 +136,11 @@ class Cycle:
         if len(unlimited.unreserved(possible, ever=True)) < line.size:
             return Reason.RESERVATION
         line.overrun = overrun
-        if overrun not in self._taken_turns and self._is_next_at(line, overrun) and will_ever_fit(line, possible):
+        if (
+            overrun not in self._taken_turns
+            and self._is_next_at(line, overrun)
+            and will_ever_fit(line, possible)
+        ):
             self._taken_turns.add(overrun)
             # Without this, two busy limits could each fill up again while the line waits at the other.
             self._kept.add({each.account for each in line.stopped_by} - {overrun.account}, line.least_charge)

@@ -62,7 +62,9 @@ class Dependencies:
         other = self.by_name.get((namespace, name))
         if not (other and other.verdict and other.verdict.reason is Reason.DEPENDENCY_FAILED):
             return ""
-        return _CAUSE + other.verdict.message.rpartition(_CAUSE)[2].replace("it needs", f"job {name} needs", 1)
+        return _CAUSE + other.verdict.message.rpartition(_CAUSE)[2].replace(
+            "it needs", f"job {name} needs", 1
+        )
 
     def explain(self, job: Job) -> str:
         unmet = job.unmet

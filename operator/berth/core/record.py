@@ -26,7 +26,7 @@ def status_of(
 ) -> Manifest:
     """A status.JobStatus. `conditions` are the last ones written, whose times are kept."""
     state = state_of(job)
-    reason, message = _summary(job, state, diagnosis)
+    reason, message = summary_of(job, state, diagnosis)
     message = message[:MAX_MESSAGE]
     failed = len(job.finished) - job.succeeded
     times = {
@@ -66,7 +66,7 @@ def _granted(grant: Grant) -> dict[str, str]:
     return {name: format_amount(name, amount) for name, amount in grant.amounts.items() if name != PODS}
 
 
-def _summary(job: Job, state: State, diagnosis: Manifest | None) -> tuple[str | None, str]:
+def summary_of(job: Job, state: State, diagnosis: Manifest | None) -> tuple[str | None, str]:
     total = len(job.array)
     note = f"; {job.latest['note']}" if job.latest.get("note") else ""
     if state is State.FAILED and job.verdict:
