@@ -31,6 +31,8 @@ CPU:.spec.containers[0].resources.requests.cpu,MEMORY:.spec.containers[0].resour
 begin alone "Alone on a worker, as in Qube!"
 kubectl rollout status daemonset/agent >/dev/null
 kubectl apply -f alone/jobs.yaml >/dev/null
+settle
+kubectl apply -f alone/later.yaml >/dev/null
 show next-render
 
 begin special-machine "Keep the special machine free, as in HTCondor"
