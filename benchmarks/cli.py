@@ -99,18 +99,23 @@ def busy_cluster(nodes, jobs):
             "operator", [*BERTH, "run", "--metrics-port=0"], {"KUBECONFIG": str(plane.kubeconfig)}
         )
         deadline = time.monotonic() + SETTLE_SECONDS
-        while not has_settled(plane, running=min(nodes, jobs)):
+        while not has_settled(plane, nodes, jobs):
             if not operator.running or time.monotonic() > deadline:
                 sys.exit(f"the operator did not place the jobs:\n{operator.tail()}")
-            time.sleep(2 + jobs / 1000)
+            time.sleep(2)
         operator.stop()
         yield plane
 
 
-def has_settled(plane, running):
+def has_settled(plane, nodes, jobs):
+    sample = plane.api.request_all(
+        [("GET", JOBS.path("default", f"j{at}"), None) for at in range(0, jobs, 97)]
+    )
+    if not all(isinstance(each, dict) and "status" in each for each in sample):
+        return False  # a whole list would slow the operator down
     statuses = [each.get("status", {}) for each in plane.api.request("GET", JOBS.path())["items"]]
     placed = sum(status.get("state") == "Running" for status in statuses)
-    return placed == running and all(status.get("state") for status in statuses)
+    return placed == min(nodes, jobs) and all(status.get("state") for status in statuses)
 
 
 def measure_cluster(kubeconfig, repeats):

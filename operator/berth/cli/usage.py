@@ -1,6 +1,7 @@
 """`berth usage`: the history by which the fair order judges users."""
 
 import time
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -9,6 +10,9 @@ from berth.cli.options import cluster_options, echo_data, output_option
 from berth.cli.talk import note, talk
 from berth.cli.text import Table, age, bar, is_fancy
 from berth.errors import BerthError
+
+if TYPE_CHECKING:
+    from berth.kube.client import Client
 
 
 @click.command()
@@ -19,10 +23,15 @@ def command(output: str | None, kubeconfig: str | None, context: str | None) -> 
 
     In fair order, the less a user has used, the sooner their jobs go.
     """
-    from berth.client.cluster import find_state
+    from berth.client.cluster import find_state, require_crds
     from berth.core.saved_state import read_state
 
-    config_map = talk(kubeconfig, context, find_state)
+    async def read(client: "Client") -> dict[str, Any] | None:
+        if (found := await find_state(client)) is None:
+            await require_crds(client)
+        return found
+
+    config_map = talk(kubeconfig, context, read)
     try:
         state = read_state(config_map or {})
     except ValueError as error:
@@ -35,7 +44,7 @@ def command(output: str | None, kubeconfig: str | None, context: str | None) -> 
     elif not total:
         note("No usage is recorded" + ("." if config_map else ": the operator's ConfigMap was not found."))
     else:
-        Table("USER", "CORES", "OF ALL").echo(
+        Table("USER", "CORES", "SHARE").echo(
             [
                 (
                     user,

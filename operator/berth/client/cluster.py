@@ -83,6 +83,11 @@ async def find_state(client: Client) -> Json | None:
     return None
 
 
+async def require_crds(client: Client) -> None:
+    """Any user who is logged in may ask this."""
+    await client.get(f"/apis/{names.API_VERSION}/")
+
+
 async def state_if_readable(client: Client, needed_for: str) -> list[Json]:
     try:
         return list(filter(None, [await find_state(client)]))

@@ -1,0 +1,84 @@
+"""Whatever keeps a command from the cluster gives one line, and an exit code of its own."""
+
+import json
+
+import pytest
+
+from berth.sandbox.control_plane import ControlPlane
+from berth.sandbox.processes import free_port
+from tests.cli.helpers import berth
+from tests.support.cluster import ROOT
+
+COMMANDS = [
+    ["submit", "--image", "busybox", "--wait", "--", "true"],
+    ["jobs"],
+    ["jobs", "--watch"],
+    ["why", "a"],
+    ["why", "-f", ROOT / "examples/scripts/slurm.sh"],
+    ["nodes"],
+    ["usage"],
+    ["logs", "-f", "a"],
+    ["wait", "a"],
+    ["suspend", "a"],
+    ["resume", "a"],
+    ["cancel", "a", "b"],
+    ["snapshot"],
+]
+
+
+def altered(kubeconfig, folder, kind, **fields):
+    config = json.loads(kubeconfig.read_text())
+    config[f"{kind}s"][0][kind] |= fields
+    (folder / "kubeconfig").write_text(json.dumps(config))
+    return folder / "kubeconfig"
+
+
+def assert_each_fails(kubeconfig, code, start):
+    for words in COMMANDS:
+        result = berth(kubeconfig, *words)
+        notes = ("warning: ", "ignored: ")  # about the script
+        lines = [
+            line for line in result.stderr.splitlines() if not ("-f" in words and line.startswith(notes))
+        ]
+        expected = 2 if code == 77 and "b" in words else 1  # a refusal for one job does not stop the next
+        assert (result.exit_code, result.stdout, len(lines)) == (code, "", expected), (words, result.stderr)
+        assert lines[0].startswith(f"error: {start}"), words
+
+
+def test_no_kubeconfig(tmp_path, monkeypatch):
+    monkeypatch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
+    assert_each_fails(tmp_path / "absent", 78, "no kubeconfig")
+
+
+def test_no_cluster(control_plane, tmp_path):
+    gone = altered(control_plane.kubeconfig, tmp_path, "cluster", server=f"https://127.0.0.1:{free_port()}")
+    assert_each_fails(gone, 69, "cannot reach the cluster")
+
+
+def test_an_expired_login(control_plane, tmp_path):
+    assert_each_fails(
+        altered(control_plane.kubeconfig, tmp_path, "user", token="old"), 67, "you are not logged"
+    )
+
+
+def test_a_missing_permission(control_plane):
+    assert_each_fails(control_plane.user_kubeconfig("guest"), 77, "permission denied")
+
+
+def test_missing_crds():
+    with ControlPlane(controllers=(), kubelet=False) as plane:
+        assert_each_fails(plane.kubeconfig, 72, "this cluster lacks Berth's CRDs")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("kind: Job\nspec: [", "job.yaml:"),
+        ("apiVersion: batch/v1\nkind: Job\nmetadata: {name: a}", "has 0 Jobs"),
+        ("apiVersion: berth.dev/v1alpha1\nkind: Job\nmetadata: 3", "metadata needs a name"),
+    ],
+)
+def test_a_bad_file_is_refused_before_the_cluster_is_asked(tmp_path, text, cause):
+    (tmp_path / "job.yaml").write_text(text)
+    result = berth(tmp_path / "absent", "why", "-f", tmp_path / "job.yaml")
+    assert (result.exit_code, cause in result.stderr) == (1, True)
