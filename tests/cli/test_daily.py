@@ -217,6 +217,10 @@ def test_a_snapshot_shows_what_a_new_policy_would_change(busy):
     as_it_is = dict.fromkeys(("first", "alone", "wide", "next"), "Succeeded")
     assert outcomes("now.yaml") == as_it_is
     assert outcomes("now.yaml", cap) == as_it_is | {"wide": "Unsatisfiable"}
+    changes = [
+        line for line in busy.out("simulate", "now.yaml", "--change", cap).splitlines() if "wide" in line
+    ]
+    assert "Unsatisfiable" in changes[0]
 
 
 def test_the_shell_completes_commands_and_jobs(shell):

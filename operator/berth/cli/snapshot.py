@@ -17,7 +17,7 @@ def command(output: str | None, kubeconfig: str | None, context: str | None) -> 
     \b
         berth snapshot > now.yaml
         berth simulate now.yaml
-        berth simulate now.yaml new-policy.yaml
+        berth simulate now.yaml --change new-policy.yaml
     """
     keep_everything()
     from berth.client.cluster import read_cluster, without_history

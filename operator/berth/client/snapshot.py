@@ -2,11 +2,9 @@
 
 from typing import Any
 
-from berth.api import names
+from berth.api import names, simulation
 from berth.api.units import format_time
 from berth.kube.codec import Json
-
-START_ANNOTATION = names.SIMULATION_PREFIX + "start"
 
 # What to keep of an object: True for all of a field, or the fields to keep of it or of each of its items.
 Fields = dict[str, Any]
@@ -64,7 +62,7 @@ def snapshot(manifests: list[Json], now: float) -> Json:
         metadata = {"name": names.STATE_NAME, "namespace": names.DEFAULT_STATE_NAMESPACE}
         items.insert(0, {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata})
     state = next(each for each in items if each["kind"] == "ConfigMap")
-    state["metadata"]["annotations"] = {START_ANNOTATION: format_time(now)}
+    state["metadata"]["annotations"] = {simulation.START: format_time(now)}
     return {"apiVersion": "v1", "kind": "List", "items": items}
 
 
