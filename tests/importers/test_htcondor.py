@@ -64,6 +64,16 @@ def test_image(desk, line):
     assert desk.spec(submit_file(line))["template"]["spec"]["containers"][0]["image"] == "a/b:1"
 
 
+def test_items_that_share_a_request_keep_their_own_arguments_and_files(desk):
+    desk.share()
+    head = "executable = /bin/echo\narguments = $(word)\noutput = $(file)\nrequest_cpus = $(n)\n"
+    first, second = desk.jobs(head + "queue n,word,file from (\n1 a a.out\n1 b\n2 c c.out\n2 d d.out\n)")
+    assert [job["spec"]["reservations"]["cpu"] for job in (first, second)] == [1, 2]
+    logs = [desk.run(job["spec"], index) for job, index in ((first, 0), (first, 1), (second, 2), (second, 3))]
+    assert "b" in logs[1].splitlines()
+    assert [desk.read(f"{word}.out") for word in "acd"] == ["a\n", "c\n", "d\n"]
+
+
 def test_a_backslash_in_an_expression_is_itself(desk):
     spec = desk.spec(submit_file(r'requirements = regexp("^n\d$", Name)'))
     assert (admits(spec, Name="n1"), admits(spec, Name="nd")) == (True, False)

@@ -119,5 +119,18 @@ def test_pbs_professionals_variables_and_files(desk, monkeypatch):
     assert desk.read("work/logs/n.o77.3") == f"3 4 4\n{desk.folder}\nh0.job\n{desk.folder}/work\n"
 
 
+def test_kept_streams_go_to_the_home_folder_unless_written_directly(desk):
+    desk.share()
+    desk.write("work/keep", "")
+    for keep, output in (("o", "n.o77"), ("oed", "work/out")):
+        desk.run(desk.spec(script(f"-N n -d work -o out -k {keep}", body="echo $PBS_O_INITDIR")))
+        assert desk.read(output) == f"{desk.folder}/work\n"
+
+
+def test_excl_and_shared_after_nodes_are_not_properties(desk):
+    assert desk.asks(script("-l nodes=1:ppn=2:excl")) == {"cpu": 2, "exclusive": True}
+    assert desk.asks(script("-l nodes=1:ppn=2:shared")) == {"cpu": 2}
+
+
 def test_no_interpreter_means_bash(desk):
     assert desk.run(desk.spec(script("-N n", body="a=(x y); echo ${a[1]}"))) == "y\n"

@@ -17,8 +17,9 @@ _HARMLESS = reasons(
     {
         MAIL: "-m -M",
         ACCOUNTING: "-A -P",
-        CLIENT: "-b -f -z",
-        "output is written straight to its file": "-k -R",
+        CLIENT: "-b -z",
+        "tasks that wait cost nothing": "-i",
+        "output files are always kept": "-R",
     }
 )
 _IN_PATHS = ("PBS_JOBID", "PBS_JOBNAME", "PBS_ARRAYID")
@@ -66,6 +67,8 @@ def _policy(options: Options, request: Request, reading: Reading) -> None:
             reading.warn("the server's name is dropped: the kubeconfig chooses the cluster")
         return values.first_queue(reading, name) if name else None
 
+    if options.flag("-f"):  # in PBS Professional, it only keeps qsub in the foreground
+        options.warn("-f", "no job is fault tolerant: the loss of any of its nodes ends the attempt")
     request.name = options.get("-N", str) or request.name
     for name in ("-t", "-J"):
         options.get(name, lambda text: values.set_array(request, text))
@@ -112,6 +115,13 @@ def _variables(request: Request, layout: pbs_resources.Layout, reading: Reading)
     return found
 
 
+def _kept(text: str) -> str:
+    """The streams that go to the home folder under their default names. With d, none is moved."""
+    if not re.fullmatch("n|[oed]+", text):
+        raise ValueError("must be n, or some of the letters o, e and d")
+    return "" if "d" in text else text
+
+
 def _streams(options: Options, request: Request, variables: dict[str, str], reading: Reading) -> None:
     launch, submitter = request.launch, reading.submitter
     names = {name: value for name, value in variables.items() if name in _IN_PATHS}
@@ -119,6 +129,9 @@ def _streams(options: Options, request: Request, variables: dict[str, str], read
     folder = options.get("-d", lambda text: reading.folder(qsub.path(text, names)))
     launch.directory = reading.start_in(folder or submitter.home)
     base = folder or submitter.folder
+    if folder:
+        variables["PBS_O_INITDIR"] = folder
+    kept = options.get("-k", _kept) or ""
     # Torque adds the index to any name. PBS Professional does so only where it is asked to.
     is_torque_array = "array" in request.spec and "-J" not in options
     suffix = f"-{INDEX}" if is_torque_array else f".{INDEX}" if "array" in request.spec else ""
@@ -133,6 +146,10 @@ def _streams(options: Options, request: Request, variables: dict[str, str], read
             return reading.output(path + (suffix if is_torque_array and path != "/dev/null" else ""), base)
 
         option = f"-{letter}"
+        if letter in kept:
+            if options.flag(option):
+                options.warn(option, "as in PBS, -k overrides this: the file goes to your home")
+            return reading.output(default, submitter.home)
         return options.get(option, output) if option in options else reading.output(default, base)
 
     join = options.get("-j", lambda text: values.one_of(text, "oe", "eo", "n"))

@@ -116,6 +116,8 @@ def _nodes(text: str, request: Request, reading: Reading) -> None:
             request.reserve(reading.site.gpu, values.amount(value))
         elif key in ("default", "shared", "exclusive_process", "exclusive_thread") and "gpus=" in text:
             reading.warn(f"the GPU mode {key} is dropped: a job has its GPUs to itself")
+        elif part in ("excl", "shared"):
+            request.set(exclusive=part == "excl" or None)
         elif equals or part.isdecimal():
             raise ValueError(f"{units.shorten(part)} is not a property")
         else:
