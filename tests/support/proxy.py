@@ -38,6 +38,7 @@ class Fault(enum.Enum):
     ERROR = "a 500; the server never sees the request"
     HANG = "no reply until the client gives up; the server never sees the request"
     DELAY = "the request reaches the server `seconds` late, unless the client gives up first"
+    LATE = "the connection breaks, and the request still reaches the server `seconds` later"
     DROP = "the connection breaks before the server sees the request"
     LOSE_REPLY = "the server acts, then the connection breaks"
     LAG = "the reply, or each event of a watch, comes `seconds` late"
@@ -91,6 +92,8 @@ class FaultProxy:
         self._rules = []
         self._open = {}  # each request in progress, with its connection
         self._silenced = set()
+        self._late = []
+        self._oldest = 0  # the oldest version from which a watch may start
 
     def __enter__(self):
         self._folder.mkdir()
@@ -129,6 +132,10 @@ class FaultProxy:
     def silence(self, when=None):
         """The replies in progress stop for good, with their connections left open."""
         self._silenced.update(filter(when, self._open.copy()))
+
+    def expire(self, version):
+        """Watches from before this version get a 410, as once it has left the API server's cache."""
+        self._oldest = version
 
     @contextlib.contextmanager
     def outage(self):
@@ -173,6 +180,8 @@ class FaultProxy:
         self.kubeconfig = write_private(self._folder / "kubeconfig", json.dumps(config).encode())
 
     async def _stop(self):
+        for delivery in self._late:
+            delivery.cancel()
         await self._cut(None)
         await self._runner.cleanup()
         await self._session.close()
@@ -221,11 +230,35 @@ class FaultProxy:
                 await asyncio.Future()
             case Fault.DELAY:
                 await asyncio.sleep(seconds)
+            case Fault.LATE:
+                self._late.append(asyncio.create_task(self._deliver_late(incoming, request, seconds)))
+                raise ConnectionAbortedError
             case Fault.DROP:
                 raise ConnectionAbortedError
+        if request.is_watch and 0 < int(request.query.get("resourceVersion", 0)) < self._oldest:
+            status = {
+                "kind": "Status",
+                "code": 410,
+                "reason": "Expired",
+                "message": "too old resource version",
+            }
+            return web.Response(text=json.dumps({"type": "ERROR", "object": status}) + "\n")
+        async with self._forward(incoming, request) as reply:
+            request.status = reply.status
+            if fault is Fault.LOSE_REPLY:
+                raise ConnectionAbortedError
+            return await self._relay(incoming, request, reply)
+
+    async def _deliver_late(self, incoming, request, seconds):
+        await asyncio.sleep(seconds)
+        with contextlib.suppress(aiohttp.ClientError, OSError):
+            async with self._forward(incoming, request) as reply:
+                request.status = reply.status
+
+    def _forward(self, incoming, request):
         config = self._login.config
         headers = [(name, incoming.headers[name]) for name in _REQUEST_HEADERS if name in incoming.headers]
-        async with self._session.request(
+        return self._session.request(
             request.method,
             URL(config.server + incoming.raw_path, encoded=True),
             data=request.body or None,
@@ -233,11 +266,7 @@ class FaultProxy:
             ssl=config.tls,
             server_hostname=config.server_name,
             allow_redirects=False,
-        ) as reply:
-            request.status = reply.status
-            if fault is Fault.LOSE_REPLY:
-                raise ConnectionAbortedError
-            return await self._relay(incoming, request, reply)
+        )
 
     async def _relay(self, incoming, request, reply):
         headers = [(name, value) for name in _REPLY_HEADERS for value in reply.headers.getall(name, ())]

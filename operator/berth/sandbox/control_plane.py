@@ -157,10 +157,18 @@ class ControlPlane:
             self.children[name].start()
         self._wait_for_api()
 
-    def compact(self) -> None:
-        """Drops etcd's history up to now. The API server's watch cache keeps its own until it restarts."""
+    def revision(self) -> int:
+        """etcd's latest revision, which is the latest resourceVersion."""
         status = json.loads(self._etcdctl("endpoint", "status", "--write-out=json"))
-        self._etcdctl("compact", "--physical", str(status[0]["Status"]["header"]["revision"]))
+        return int(status[0]["Status"]["header"]["revision"])
+
+    def compact(self, revision: int | None = None) -> None:
+        """Drops etcd's history up to there, or now. The API server's cache keeps its own until it restarts."""
+        self._etcdctl("compact", "--physical", str(revision or self.revision()))
+
+    def etcdctl_command(self, *words: str) -> list[str]:
+        """To be run in `folder`."""
+        return [*_command("etcdctl", {"endpoints": _ETCD}), *words]
 
     def _start(self) -> None:
         self._start_etcd()
@@ -291,8 +299,7 @@ class ControlPlane:
         return write_private(self.folder / f"{prefix}-{secrets.token_hex(4)}", content)
 
     def _etcdctl(self, *words: str) -> str:
-        command = [*_command("etcdctl", {"endpoints": _ETCD}), *words]
-        result = subprocess.run(command, cwd=self.folder, capture_output=True, text=True)
+        result = subprocess.run(self.etcdctl_command(*words), cwd=self.folder, capture_output=True, text=True)
         if result.returncode and "has been compacted" not in result.stderr:
             raise SandboxError(f"etcdctl {' '.join(words)}: {result.stderr.strip()}")
         return result.stdout

@@ -123,6 +123,7 @@ class Supervisor:
         )
         assert self._guardian.stdout and self._guardian.stdin
         self._lifeline = self._guardian.stdin
+        self.group = self._guardian.pid  # of the processes that end with this one
         folder = self._guardian.stdout.readline().rstrip(b"\n")
         if not folder:
             raise SandboxError("could not make a temporary folder; check TMPDIR")
@@ -131,7 +132,7 @@ class Supervisor:
     def spawn(self, name: str, command: Sequence[str | Path], env: Mapping[str, str] | None = None) -> Child:
         if name in self.children and self.children[name].running:
             raise SandboxError(f"{name} is already running")
-        child = Child(name, [str(word) for word in command], env or {}, self.folder, self._guardian.pid)
+        child = Child(name, [str(word) for word in command], env or {}, self.folder, self.group)
         self.children[name] = child
         return child
 
@@ -139,7 +140,7 @@ class Supervisor:
     def foreground(self, command: Sequence[str], env: Mapping[str, str]) -> Iterator[subprocess.Popen[bytes]]:
         """Runs a user's command with this process's input and output."""
         # A member of the children's group could not read from the terminal.
-        group = None if any(os.isatty(stream) for stream in range(3)) else self._guardian.pid
+        group = None if any(os.isatty(stream) for stream in range(3)) else self.group
         try:
             process = subprocess.Popen(command, env={**os.environ, **env}, process_group=group)
         except OSError as error:
