@@ -70,7 +70,7 @@ def tasks_in(written):
 
 
 class Workload:
-    """`longest` is how long the few long jobs run: long enough that Berth must repair them, not wait them out."""
+    """A few jobs run for `longest` seconds, so that Berth must repair them and cannot wait them out."""
 
     def __init__(self, random, longest):
         self._random, self._longest = random, longest

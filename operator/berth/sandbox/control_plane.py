@@ -163,7 +163,7 @@ class ControlPlane:
         return int(status[0]["Status"]["header"]["revision"])
 
     def compact(self, revision: int | None = None) -> None:
-        """Drops etcd's history up to there, or now. The API server's cache keeps its own until it restarts."""
+        """Drops etcd's history up to there, or now. The API server's cache keeps its own."""
         self._etcdctl("compact", "--physical", str(revision or self.revision()))
 
     def etcdctl_command(self, *words: str) -> list[str]:

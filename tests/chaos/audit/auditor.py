@@ -135,7 +135,7 @@ class _Auditor:
                 self._flag("exclusive", f"{name} lost its taint under {pod.key}")
 
     def _is_crowded(self, node):
-        """Whether one of Berth's pods lacks its room or its solitude, and Berth has neither acted nor said so."""
+        """Whether a pod of Berth's lacks its room or solitude, and Berth has neither acted nor said so."""
         world = self._world
         pods, machine = [pod for pod in world.on(node) if not pod.deleting], world.machines[node].latest
         ours = [pod for pod in pods if pod.ours]

@@ -187,7 +187,7 @@ class Pod:
         if phase == "Failed" != self.phase:
             disturbed = any(each["type"] == "DisruptionTarget" for each in status.get("conditions", ()))
             own_reason = status.get("reason") in (None, "DeadlineExceeded")
-            self.own_failure = own_reason and not (disturbed or self.deleting and _was_killed(status))
+            self.own_failure = own_reason and not (disturbed or (self.deleting and _was_killed(status)))
         self.phase = phase
         self.started = self.started or phase in ("Running", "Succeeded")
         finalized = FINALIZER in metadata.get("finalizers", ())
