@@ -102,10 +102,15 @@ class JobSpec(Spec):
         return self
 
 
-def parse_job(manifest: Manifest) -> JobSpec:
+def check_name(manifest: Manifest) -> None:
     """Raises InvalidError."""
     if len(manifest["metadata"].get("name", "")) > MAX_NAME:
         raise InvalidError(f"metadata.name: is longer than {MAX_NAME} characters")
+
+
+def parse_job(manifest: Manifest) -> JobSpec:
+    """Raises InvalidError."""
+    check_name(manifest)
     return JobSpec.parse(manifest.get("spec") or {})
 
 

@@ -10,6 +10,8 @@ from berth.api import names
 from berth.api.fields import FieldError, Manifest, Model, Quantities
 from berth.api.units import CPU, MEMORY, Amounts, parse_amounts
 
+MAX_POD_TERMS = 16  # of each kind; every one is counted over all nodes
+
 
 def container_requests(container: Manifest) -> Amounts:
     """A limit stands in for a missing request, as it does when a pod is created."""
@@ -134,10 +136,48 @@ class _NodeAffinity(_Part):
     preferred_during_scheduling_ignored_during_execution: list[_Preference] | None = None
 
 
+class _LabelRequirement(_Requirement):
+    operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
+
+
+class _Selector(_Part):
+    match_labels: dict[str, str] | None = None
+    match_expressions: list[_LabelRequirement] | None = None
+
+
+class _PodTerm(_Part):
+    topology_key: Annotated[str, Field(min_length=1)]
+    label_selector: _Selector | None = None
+    match_label_keys: list[str] | None = None
+    mismatch_label_keys: list[str] | None = None
+    namespaces: list[str] | None = None
+    namespace_selector: _Selector | None = None
+
+
+class _PodAffinity(_Part):
+    required_during_scheduling_ignored_during_execution: (
+        Annotated[list[_PodTerm], Field(max_length=MAX_POD_TERMS)] | None
+    ) = None
+
+
+class _Spread(_PodTerm):
+    max_skew: Annotated[StrictInt, Field(ge=1)]
+    min_domains: Annotated[StrictInt, Field(ge=1)] | None = None
+    when_unsatisfiable: Literal["DoNotSchedule", "ScheduleAnyway"]
+
+
+class _ClaimSource(_Part):
+    claim_name: str
+
+
+class _Volume(_Part):
+    persistent_volume_claim: _ClaimSource | None = None
+
+
 class _Affinity(_Part):
     node_affinity: _NodeAffinity | None = None
-    pod_affinity: Manifest | None = None
-    pod_anti_affinity: Manifest | None = None
+    pod_affinity: _PodAffinity | None = None
+    pod_anti_affinity: _PodAffinity | None = None
 
 
 class _Os(_Part):
@@ -150,8 +190,8 @@ class _PodSpec(_Part):
     node_selector: dict[str, str] | None = None
     affinity: _Affinity | None = None
     tolerations: list[_Toleration] | None = None
-    volumes: list[Manifest] | None = None
-    topology_spread_constraints: list[Manifest] | None = None
+    volumes: list[_Volume] | None = None
+    topology_spread_constraints: Annotated[list[_Spread], Field(max_length=MAX_POD_TERMS)] | None = None
     overhead: Quantities | None = None
     active_deadline_seconds: Annotated[StrictInt, Field(gt=0)] | None = None
     os: _Os | None = None

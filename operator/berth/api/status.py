@@ -58,6 +58,8 @@ class NodeCounts(Model):
     """Nodes whose start policy, taints or state rule the job out."""
     too_small: int
     """Nodes that could not take the job even when empty."""
+    over_limit: int = 0
+    """Nodes that the job would take whole, at a charge above one of its limits."""
     full: int
     """Nodes with no room now."""
     held: int

@@ -19,6 +19,7 @@ KIB = 2**10
 MIB = 2**20
 
 MAX_AMOUNT = 2**60
+MAX_QUOTED = 200  # characters of someone else's text in a message
 MAX_DURATION = 10 * 365 * 86400
 
 Amounts = dict[str, int]
@@ -54,6 +55,16 @@ def parse_amount(resource: str, written: Written) -> int:
 
 def parse_amounts(written: dict[str, Written] | None) -> Amounts:
     return {resource: parse_amount(resource, value) for resource, value in (written or {}).items()}
+
+
+def shared(amounts: Amounts) -> Amounts:
+    """One dict for the many pods or nodes that have these amounts. Nobody may change it."""
+    return _shared(tuple(amounts.items()))
+
+
+@lru_cache(maxsize=4096)
+def _shared(items: tuple[tuple[str, int], ...]) -> Amounts:
+    return dict(items)
 
 
 def format_amount(resource: str, amount: int) -> str:

@@ -8,6 +8,7 @@ from berth.api.fields import Manifest, nearest
 from berth.core.ads import Bound
 from berth.core.formulas import Formula
 from berth.core.shapes import Shape, Test
+from berth.core.terms import distinct
 from berth.expressions import ERROR, NOW, UNDEFINED, Reference, Value, literal
 
 MAX_CLAUSES = 20
@@ -21,12 +22,15 @@ def table(shape: Shape) -> list[Manifest]:
     remaining = np.ones(len(shape.cluster.nodes), bool)
     rows = []
     for test in [test for test in shape.tests if test.source][:MAX_CLAUSES]:
-        matches = shape.term(test.formula).values() > 0
-        remaining &= matches
-        row = {"text": test.text[:_MAX_TEXT], "source": test.source}
-        counts = {"matches": int(np.count_nonzero(matches)), "remaining": int(np.count_nonzero(remaining))}
-        rows.append(row | counts | (_details(shape, test, test.clause) if test.clause else {}))
+        remaining &= shape.term(test.formula).values()
+        rows.append(row(shape, test, int(np.count_nonzero(remaining))))
     return rows
+
+
+def row(shape: Shape, test: Test, remaining: int) -> Manifest:
+    matches = int(np.count_nonzero(shape.term(test.formula).values()))
+    found = {"text": test.text[:_MAX_TEXT], "source": test.source, "matches": matches, "remaining": remaining}
+    return found | (_details(shape, test, test.clause) if test.clause else {})
 
 
 def verdict(clause: Manifest, unknown: list[Manifest]) -> str:
@@ -47,12 +51,13 @@ def _details(shape: Shape, test: Test, clause: Bound) -> Manifest:
     cluster, formula = shape.cluster, test.formula
     fails = Formula(
         ("errs", formula.identity),
-        lambda node, ad, now: clause.value(node, ad, now) is ERROR,
+        lambda node, ad, now: cluster.effort.evaluate(clause, node, ad, now) is ERROR,
         *(formula.inputs, formula.job_names, formula.timed),
+        test=True,
     )
     errors = shape.terms.term(fails, shape.ad).values().nonzero()[0]
     classes = shape.terms.classes(formula.inputs)
-    numbers = np.unique(classes.of_rows()).tolist()
+    numbers = distinct(classes.of_rows())
     readings = [
         clause.read(classes.examples[number], shape.ad, cluster.now) for number in numbers[:_CLASSES_SAMPLED]
     ]

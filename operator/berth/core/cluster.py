@@ -3,14 +3,15 @@
 import math
 from collections.abc import Callable, Iterable
 from operator import attrgetter
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from berth.api import names
-from berth.api.units import PODS, Amounts
+from berth.api.units import PODS, Amounts, shared
 from berth.core.ads import fixed_attributes
+from berth.core.census import Census
 from berth.core.effort import Effort
 from berth.core.node_policy import NodePolicies
 from berth.core.nodes import Host, Node, NodeFacts, Occupant
@@ -29,28 +30,28 @@ _LEAST_EXTENSION = 60.0
 _JOURNAL_LENGTH = 8192
 
 
-class Journal:
-    """The rows that changed, in order, so that whatever is derived from them can catch up row by row."""
+class Journal(Generic[T]):
+    """The nodes that changed, in order, so that whatever is derived from them can catch up node by node."""
 
     def __init__(self) -> None:
         self.end = 0
-        self._rows: list[int] = []
+        self._entries: list[T] = []
 
-    def add(self, row: int) -> None:
-        self._rows.append(row)
+    def add(self, entry: T) -> None:
+        self._entries.append(entry)
         self.end += 1
-        if len(self._rows) > 2 * _JOURNAL_LENGTH:
-            del self._rows[:_JOURNAL_LENGTH]
+        if len(self._entries) > 2 * _JOURNAL_LENGTH:
+            del self._entries[:_JOURNAL_LENGTH]
 
     def void(self) -> None:
-        """Every row changed."""
-        self._rows.clear()
+        """Every node changed."""
+        self._entries.clear()
         self.end += 1
 
-    def since(self, cursor: int) -> list[int] | None:
+    def since(self, cursor: int) -> list[T] | None:
         """None when the reader must start afresh, as one with a cursor of -1 always must."""
-        start = len(self._rows) - (self.end - cursor)
-        return self._rows[start:] if start >= 0 else None
+        start = len(self._entries) - (self.end - cursor)
+        return self._entries[start:] if start >= 0 else None
 
 
 class Cluster:
@@ -66,12 +67,14 @@ class Cluster:
         self.free: dict[str, Column] = {}
         self.room: dict[str, Column] = {}
         self.empty: Mask = np.empty(0, bool)
-        self.changes = Journal()
-        self.releases = Journal()  # the changes that can make room
-        self.host_changes = Journal()
+        self.census = Census(self.occupants)
+        self.changes: Journal[int] = Journal()
+        self.releases: Journal[int] = Journal()  # the changes that can make room
+        self.host_changes: Journal[int] = Journal()
+        self.changed_hosts: Journal[str] = Journal()  # the same by name, which outlasts a renumbering
         self.layout = 0  # counts the times that rows were renumbered
         self.retaint: set[str] = set()  # nodes whose taints may need to change
-        self._resting: set[str] = set()
+        self.resting: set[str] = set()  # nodes whose kubelet has just refused a pod
         self._stale: set[str] = set()
         self._surveys: dict[str, Any] = {}
         self._first_end: Numbers = np.empty(0)
@@ -87,16 +90,18 @@ class Cluster:
             self._stale.add(name)
 
     def set_policies(self, policies: NodePolicies) -> None:
-        self.policies = policies
-        self._stale.update(self.facts)
-        self._surveys = {}
+        if policies is not self.policies:
+            self.policies = policies
+            self._stale.update(self.facts)
+            self._surveys = {}
 
     def set_resting(self, name: str, resting: bool) -> None:
-        (self._resting.add if resting else self._resting.discard)(name)
+        (self.resting.add if resting else self.resting.discard)(name)
         self._stale.add(name)
 
     def add(self, occupant: Occupant) -> None:
         self.occupants.setdefault(occupant.node, {})[occupant] = None
+        self.census.count(occupant, 1)
         if (row := self._row_to_update(occupant)) is not None:
             self._store(row, self.nodes[row].plus(occupant), occupant)
             if occupant.ends < self._first_end[row]:
@@ -105,6 +110,7 @@ class Cluster:
     def remove(self, occupant: Occupant) -> None:
         neighbours = self.occupants[occupant.node]
         del neighbours[occupant]
+        self.census.count(occupant, -1)
         if not neighbours:
             del self.occupants[occupant.node]
         if (row := self._row_to_update(occupant)) is not None:
@@ -130,6 +136,8 @@ class Cluster:
                 self.host_changes.add(row)
         else:
             self._lay_out([rebuilt.get(name) or self.nodes[self.rows[name]] for name in sorted(self.facts)])
+        for name in self._stale:
+            self.changed_hosts.add(name)
         self.retaint |= self._stale
         self._stale, self._surveys = set(), {}
 
@@ -164,6 +172,12 @@ class Cluster:
         taints = (taint for facts in self.facts.values() for taint in facts.taints)
         return self._surveyed(
             "soft taints", lambda: any(taint.effect == "PreferNoSchedule" for taint in taints)
+        )
+
+    def largest(self, resource: str) -> int:
+        """The most that any node offers when empty."""
+        return self._surveyed(
+            f"most {resource}", lambda: int(self.room.get(resource, NO_ROWS).max(initial=0))
         )
 
     def shared_nodes(self) -> int:
@@ -230,9 +244,8 @@ class Cluster:
             for resource, amount in daemon.amounts.items():
                 room[resource] = room.get(resource, 0) - amount
         ports = tuple(port for daemon in daemons for port in daemon.ports)
-        host = Host(
-            facts, side, fixed_attributes(facts, side.attributes), room, ports, facts.name in self._resting
-        )
+        attributes = fixed_attributes(facts, side.attributes)
+        host = Host(facts, side, attributes, shared(room), ports, facts.name in self.resting)
         return Node(host, {}).plus(*(each for each in occupants if not each.daemon))
 
     def _lay_out(self, nodes: list[Node]) -> None:

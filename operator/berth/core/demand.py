@@ -6,6 +6,7 @@ Amounts here are for the whole pod. Its first container gets them less what runs
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 from berth.api import pods
@@ -63,11 +64,9 @@ class PodSize(NamedTuple):
         first, *others = spec["containers"]
         inits = spec.get("initContainers") or ()
         others += filter(pods.is_sidecar, inits)
-        limits = [
-            parse_amounts((each.get("resources") or {}).get("limits")).get(MEMORY)
-            for each in (first, *others)
-        ]
-        pod_limit = parse_amounts((spec.get("resources") or {}).get("limits")).get(MEMORY)
+        limits = list(map(_memory_limit, (first, *others)))
+        init_limits = list(map(_memory_limit, inits))
+        pod_limit = _memory_limit(spec)
         return cls(
             first=freeze(pods.container_requests(first)),
             beside=freeze(
@@ -75,8 +74,13 @@ class PodSize(NamedTuple):
             ),
             floor=freeze(pods.requests_of(spec | {"containers": [{}]})),
             unmetered=sum(not pods.container_requests(each).get(MEMORY) for each in others),
-            memory_limit=pod_limit or (sum(filter(None, limits)) if all(limits) else None),
+            memory_limit=pod_limit
+            or (max([sum(limits), *init_limits]) if all(limits + init_limits) else None),
         )
+
+
+def _memory_limit(owner: Manifest) -> int:
+    return parse_amounts((owner.get("resources") or {}).get("limits")).get(MEMORY, 0)
 
 
 class Grant(NamedTuple):
@@ -114,7 +118,7 @@ class Demand:
             cpu, memory, exclusive, pods.largest(amounts, dict(self.floor)) if self.floor else amounts
         )
 
-    @property
+    @cached_property
     def least(self) -> Grant:
         return self.grant(self.cpu.low, self.memory, self.exclusive)
 

@@ -7,6 +7,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable
 from functools import reduce
+from itertools import accumulate
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from berth.api.status import Reason
 from berth.api.units import PODS, describe_amount, format_amount, format_time
 from berth.core import clauses
 from berth.core.cluster import Mask, Rows
+from berth.core.gates import Gate
 from berth.core.holds import Holds
 from berth.core.limits import WHOLE_BUDGET, Budget, Overrun
 from berth.core.lines import Line
@@ -29,6 +31,7 @@ _COUNT_WORDS = {
     "available": "could take a pod",
     "full": "full",
     "held": "held or reserved",
+    "overLimit": "too large for its limits",
     "tooSmall": "too small",
     "nodeRefuses": "refusing the job",
     "jobRefuses": "ruled out by the job",
@@ -37,6 +40,16 @@ _COUNT_WORDS = {
 
 def plain_diagnosis(reason: Reason, verdict: str) -> Manifest:
     return {"reason": reason.value, "verdict": verdict}
+
+
+def _sorted_into(**masks: Mask) -> dict[str, int]:
+    """Counts each node under the first name that has it."""
+    left = np.ones_like(masks["available"])
+    counts = {"total": len(left)}
+    for name, mask in masks.items():
+        counts[name] = int(np.count_nonzero(left & mask))
+        left &= ~mask
+    return {name: count for name, count in counts.items() if count or name != "overLimit"}
 
 
 class Examination:
@@ -49,6 +62,8 @@ class Examination:
         self._search = search = Search(line, WHOLE_BUDGET, holds)
         self._possible = self._mask(search.possible_rows())
         self._unpaid = search.granter.overrun
+        offered = shape.possible_rows()
+        unpaid = self._mask(search.unpaid_rows(offered))
         self._open = self._mask(shape.open_rows())
         self._available = self._mask(search.available_rows())
         usable = self._possible | self._available
@@ -58,17 +73,22 @@ class Examination:
         self._willing = self._wanted & self._all(test for test in shape.tests if not test.source)
         self._big_enough = cluster.with_room(shape.least.amounts, self._willing, when_empty=True)
         self._usable = usable
-        roomy = self._open & usable
-        counts = {
-            "total": np.ones_like(usable),
-            "jobRefuses": ~self._wanted,
-            "nodeRefuses": self._wanted & ~self._willing,
-            "tooSmall": self._willing & ~usable,
-            "full": usable & ~roomy,
-            "held": roomy & ~self._available,
-            "available": self._available,
-        }
-        self._counts = {name: int(np.count_nonzero(mask)) for name, mask in counts.items()}
+        # Where its grant would be judged amiss, the first test that reads the grant takes the blame.
+        judges = [test for test in shape.tests if test.formula in shape.grant_tests]
+        amiss = self._mask(offered) & ~usable & ~unpaid & bool(judges)
+        by_job = ~self._wanted | (amiss & all(test.source for test in judges))
+        by_node = ~self._willing | amiss
+        for gate in search.gates:
+            (by_job if gate.own else by_node)[usable & ~gate.passable] = True
+        self._counts = _sorted_into(
+            jobRefuses=by_job,
+            nodeRefuses=by_node,
+            overLimit=unpaid & ~usable,
+            tooSmall=~usable,
+            full=~self._open,
+            held=~self._available,
+            available=self._available,
+        )
 
     def diagnosis(self) -> Manifest:
         shape = self._shape
@@ -80,9 +100,7 @@ class Examination:
         if overrun or np.count_nonzero(self._usable) < self._line.size:
             reason = Reason.RESOURCES if shape.timed and not overrun else Reason.UNSATISFIABLE
             overrun = overrun or (self._unpaid if self._big_enough.any() else None)
-            verdict = (
-                self._too_large(overrun) if overrun else self._never(table, refusals, shortfall, unknown)
-            )
+            verdict = self._too_large(overrun) if overrun else self._never(refusals, shortfall, unknown)
         elif overrun := self._line.overrun:
             reason, verdict = Reason.LIMIT, self._at_limit(overrun)
         else:
@@ -110,7 +128,7 @@ class Examination:
         return mask
 
     def _passing(self, test: Test) -> Mask:
-        return self._shape.term(test.formula, when_empty=True).values() > 0
+        return self._shape.term(test.formula, when_empty=True).values()
 
     def _all(self, tests: Iterable[Test]) -> Mask:
         return reduce(
@@ -120,20 +138,20 @@ class Examination:
     def _refusals(self) -> list[Manifest]:
         shape, cluster = self._shape, self._cluster
         rows = (self._wanted & ~self._willing).nonzero()[0]
-        if not len(rows):
-            return []
+        found: Counter[str] = Counter()
+        for gate in self._search.gates:
+            found[gate.text] += 0 if gate.own else int(np.count_nonzero(self._usable & ~gate.passable))
         classes = shape.terms.classes(
             frozenset().union(*(t.formula.inputs for t in shape.tests if not t.source)), when_empty=True
         )
         numbers, sizes = np.unique(classes.of_rows()[rows], return_counts=True)
-        found: Counter[str] = Counter()
         for at, (number, size) in enumerate(zip(numbers.tolist(), sizes.tolist(), strict=True)):
             node = classes.examples[number]
             text = shape.rules.obstacle(node) or (
                 node.host.side.refusal(node, shape.ad, cluster.now) if at < _REFUSALS_SAMPLED else None
             )
             found[text or "other start policies"] += size
-        return [{"text": text, "nodes": count} for text, count in found.most_common(MAX_REFUSALS)]
+        return [{"text": text, "nodes": count} for text, count in found.most_common(MAX_REFUSALS) if count]
 
     def _shortfall(self) -> list[Manifest]:
         """Resources of which too few matching nodes have enough: free if it could run, at all if not."""
@@ -155,7 +173,6 @@ class Examination:
 
     def _never(
         self,
-        table: list[Manifest],
         refusals: list[Manifest],
         shortfall: list[Manifest],
         unknown: list[Manifest],
@@ -173,8 +190,9 @@ class Examination:
             return f"needs {size} nodes, and only {usable} of {len(cluster.nodes)} could ever take it"
         if not self._wanted.any():
             tests = [test for test in self._shape.tests if test.source]
-            at = next(at for at in range(len(tests)) if not self._all(tests[: at + 1]).any())
-            return clauses.verdict(table[min(at, len(table) - 1)], unknown)
+            left = accumulate((self._passes[test] for test in tests), np.logical_and)
+            last = next(test for test, mask in zip(tests, left, strict=True) if not mask.any())
+            return clauses.verdict(clauses.row(self._shape, last, 0), unknown)
         if not self._willing.any():
             return f"every matching node refuses it: {refusals[0]['text']}"
         if shortfall:
@@ -193,7 +211,11 @@ class Examination:
             when = "" if blocking.standing else f" from {format_time(window.opens)}"
             until = f" to {format_time(window.closes)}" if window.closes < math.inf else ""
             return Reason.RESERVATION, f"NodeReservation {blocking.name} keeps its nodes{when}{until}"
-        if line.size > 1:
+        if gate := self._closed_gate():
+            wanted = (
+                f"waits for {gate.text}" if gate.own else f"is kept from the nodes that would do: {gate.text}"
+            )
+        elif line.size > 1:
             wanted = f"needs {line.size} nodes with {self._needs()} each"
         elif self._shape.demand.exclusive:
             wanted = "needs an empty node"
@@ -207,8 +229,22 @@ class Examination:
             wanted = f"needs a node with {self._needs()} free" + (
                 f" on which {changing[0]}" if changing else ""
             )
-        tally = ", ".join(f"{counts[name]} {words}" for name, words in _COUNT_WORDS.items() if counts[name])
-        return Reason.RESOURCES, f"{wanted} (of {counts['total']} nodes: {tally})"
+        tally = ", ".join(
+            f"{counts[name]} {words}" for name, words in _COUNT_WORDS.items() if counts.get(name)
+        )
+        nodes = "node" if counts["total"] == 1 else "nodes"
+        return Reason.RESOURCES, f"{wanted} (of {counts['total']} {nodes}: {tally})"
+
+    def _closed_gate(self) -> Gate | None:
+        """One without which the job would start now, or which closes every node that it could use."""
+        size = self._line.size
+        left = self._open if np.count_nonzero(self._open) >= size else self._usable
+        for gate in self._search.gates:
+            if np.count_nonzero(left := left & gate.passable) < size:
+                return gate
+        if len(self._search.arranged(left.nonzero()[0])) < size:
+            return next((gate for gate in self._search.gates if gate.binds_gang), None)
+        return None
 
     def _blocking_reservation(self) -> Reservation | None:
         """One without which the job would start now, or which keeps it from every node that it could use."""

@@ -23,11 +23,14 @@ _CRITICAL = ("system-cluster-critical", "system-node-critical")
 _MAX_TEXT = 200
 
 _POLICIES = Input(lambda node: node.host.side)
-_SOUND = Formula("sound policy", lambda node, *_: not node.host.side.broken, frozenset({_POLICIES}))
+_SOUND = Formula(
+    "sound policy", lambda node, *_: not node.host.side.broken, frozenset({_POLICIES}), test=True
+)
 _SHARED = Formula(
     "not taken",
     lambda node, *_: not node.exclusives,
     frozenset({Input(lambda node: bool(node.exclusives), changing=True)}),
+    test=True,
 )
 
 
@@ -71,7 +74,7 @@ class ForeignPod:
 
         def failing(formula: Formula) -> list[int]:
             nonlocal rows
-            passes = shape.term(formula).values(rows) > 0
+            passes = shape.term(formula).values(rows)
             failed, rows = rows[~passes], rows[passes]
             return [int(row) for row in failed.tolist()]
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 from berth.core.ads import GRANT_ATTRIBUTES, Bound, Input, JobAd
 from berth.core.nodes import Node
@@ -9,20 +10,21 @@ from berth.core.nodes import Node
 
 @dataclass(frozen=True, eq=False)
 class Formula:
-    """A number for a node and a job. A test gives 1 or 0."""
+    """A number for a node and a job, or for a test a boolean."""
 
     identity: Hashable  # equal identities compute the same thing
     compute: Callable[[Node, JobAd, float], float]
     inputs: frozenset[Input]
     job_names: frozenset[str] = frozenset()
     timed: bool = False
+    test: bool = False
 
-    @property
+    @cached_property
     def changing(self) -> bool:
         """Whether its result can change while the node and the policy stay the same."""
         return self.timed or any(each.changing for each in self.inputs)
 
-    @property
+    @cached_property
     def reads_grant(self) -> bool:
         return not GRANT_ATTRIBUTES.isdisjoint(self.job_names)
 
@@ -33,6 +35,8 @@ def formula_over(
     expressions: Iterable[Bound],
     node_rank: Formula | None = None,
     inputs: frozenset[Input] | None = None,
+    *,
+    test: bool = False,
 ) -> Formula:
     """A formula that reads what these expressions do, and what the node's rank does if they read that."""
     parts = list(expressions)
@@ -45,4 +49,5 @@ def formula_over(
         own.union(*(each.inputs for each in borrowed)),
         frozenset().union(*(each.job_names for each in read)),
         any(each.timed for each in read),
+        test,
     )

@@ -1,16 +1,30 @@
 """What a pod gets on a node, where that depends on the node: open ranges, `all`, and exclusive jobs."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
+from typing import NamedTuple
 
-from berth.api.units import CORE, CPU, DISK, MEMORY, MIB, PODS, UNBOUNDED, Amounts
+from berth.api.units import CORE, CPU, DISK, MEMORY, MIB, PODS, UNBOUNDED, Amounts, shared
 from berth.core.demand import Grant
+from berth.core.formulas import Formula
 from berth.core.limits import WHOLE_BUDGET, Account, Budget, Overrun, accounts_of, task_charge
 from berth.core.lines import Line
 from berth.core.nodes import Node, Occupant
 from berth.core.request import ad_with, limits_for
+from berth.core.terms import SLOW_CLOCK
 
 Harmless = Callable[[Occupant], bool]
+
+_BUDGETS_KEPT = 4  # for each shape
+
+
+class Offer(NamedTuple):
+    """What a class of nodes would grant."""
+
+    node: Node
+    grant: Grant | None
+    overrun: Overrun | None  # the limit for want of which there is no grant
+    scores: dict[Formula, float]  # of the keys that read the grant, as they are worked out
 
 
 def pod_charge(grant: Grant, node: Node) -> Amounts:
@@ -22,7 +36,7 @@ def pod_charge(grant: Grant, node: Node) -> Amounts:
         for name, amount in node.host.room.items()
         if amount > 0 and name not in (MEMORY, DISK, PODS)
     }
-    return grant.amounts | whole
+    return shared(grant.amounts | whole)
 
 
 def occupant_for(line: Line, grant: Grant, node: Node) -> Occupant:
@@ -38,6 +52,47 @@ class Granter:
         self.overrun: Overrun | None = None  # the last limit that refused a grant
         self._line, self._shape, self._budget = line, line.shape, budget
         self._now = line.shape.cluster.now
+
+    def offers(self, examples: list[Node]) -> list[Offer]:
+        """For some classes of nodes. They are kept for as long as the limits leave the same."""
+        cluster, kept, state = self._shape.cluster, self._shape.offers, self._state()
+        known = kept.pop(state, {})
+        kept[state] = known = known if len(known) <= 4 * len(cluster.nodes) else {}
+        if len(kept) > _BUDGETS_KEPT:
+            del kept[next(iter(kept))]
+        for node in examples:
+            if node not in known:
+                known[node] = self.offer(node)
+        offers = [known[node] for node in examples]
+        self.overrun = next((offer.overrun for offer in offers if offer.overrun), None)
+        return offers
+
+    def offer(self, node: Node, harmless: Harmless | None = None) -> Offer:
+        before, self.overrun = self.overrun, None
+        self._shape.cluster.effort.step()
+        grant = self.best(node, harmless)
+        overrun = None if grant else self.overrun
+        self.overrun = overrun or before
+        return Offer(node, grant, overrun, {})
+
+    def _state(self) -> Hashable:
+        """All that an offer depends on besides its node. More left than the largest grant is all one."""
+        line, shape, accounts = self._line, self._shape, self._line.accounts
+        if shape.policy.limits_read_grant:
+            limits = (each for each in shape.policy.limits if each.reads_grant)
+            accounts = [*accounts, *accounts_of(limits, line.owner)]
+        left = [
+            (account, min(self._budget.left(account, name), self._largest(name)))
+            for account in accounts
+            for name in account.limit.most
+        ]
+        timed = shape.timed or any(key.formula.timed for key in shape.keys)
+        clock = self._now // (SLOW_CLOCK if shape.costly else 1) if timed else None
+        return line.size, clock, *left
+
+    def _largest(self, resource: str) -> int:
+        line = self._line
+        return max(self._shape.cluster.largest(resource) * line.size, line.least_charge.get(resource, 0))
 
     def best(self, node: Node, harmless: Harmless | None = None) -> Grant | None:
         """The largest grant that every policy and limit accepts, on a node with room for the least."""

@@ -1,11 +1,14 @@
 """Reads a Job, or a plain pod that names Berth as its scheduler, into the core's Job."""
 
 import json
-from typing import Any
+import sys
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any, NamedTuple, TypeVar
 
 from berth.api import names
 from berth.api.fields import InvalidError, Manifest
-from berth.api.job import JobSpec, parse_job
+from berth.api.job import JobSpec, check_name
 from berth.api.status import Reason
 from berth.api.units import shorten
 from berth.core.demand import PodSize, Refused
@@ -14,44 +17,85 @@ from berth.core.pod_rules import PodRules
 from berth.core.request import Submission
 
 PLAIN_POD_FIELDS = ("requirements", "rank", "attributes", "exclusive", "queue", "walltime")
-_ANY_TEMPLATE = {"spec": {"containers": [{"name": "main"}]}}
+_NO_LABELS: dict[str, str] = {}
+_MAX_SHARED_SPEC = 32 * 1024  # characters
+
+T = TypeVar("T", PodSize, PodRules)
+
+
+class _Parts(NamedTuple):
+    """What like jobs share of a Submission."""
+
+    spec: JobSpec
+    size: PodSize
+    rules: PodRules
+    labels: dict[str, str]
+
+
+@dataclass(frozen=True)
+class _Written:
+    """A spec, compared by its text, which tells true from 1."""
+
+    text: str
+    spec: Manifest = field(compare=False)
 
 
 def submission_of(manifest: Manifest) -> Submission:
     """Raises InvalidError."""
     metadata = manifest["metadata"]
     plain = manifest.get("kind") == "Pod"
-    spec = _plain_spec(manifest) if plain else parse_job(manifest)
-    pod = manifest["spec"] if plain else spec.template["spec"]
+    if plain:
+        parts = _parts(_plain_spec(manifest), manifest, "spec")
+    else:
+        check_name(manifest)
+        spec = manifest.get("spec") or {}
+        written = _Written(repr(spec), spec)
+        parts = (_job_parts if len(written.text) <= _MAX_SHARED_SPEC else _job_parts.__wrapped__)(written)
     name = metadata.get("name") or metadata.get("generateName") or ""
+    namespace = sys.intern(metadata.get("namespace") or "default")
+    return Submission(name, namespace, parts.spec, parts.size, parts.rules, plain, parts.labels)
+
+
+@lru_cache(maxsize=1024)
+def _job_parts(written: _Written) -> _Parts:
+    spec = JobSpec.parse(written.spec)
+    return _parts(spec, spec.template, "spec.template")
+
+
+def _parts(spec: JobSpec, pod: Manifest, path: str) -> _Parts:
+    labels = (pod.get("metadata") or {}).get("labels") or _NO_LABELS
     try:
-        return Submission(
-            name, metadata.get("namespace") or "default", spec, PodSize.of(pod), PodRules.of(pod), plain
-        )
+        return _Parts(spec, _shared(PodSize.of(pod["spec"])), _shared(PodRules.of(pod["spec"])), labels)
     except (ValueError, TypeError, KeyError, AttributeError) as error:
-        raise InvalidError(f"{'spec' if plain else 'spec.template'}: is not a valid pod: {error}") from None
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise InvalidError(f"{path}: is not a valid pod: {cause}") from None
+
+
+@lru_cache(maxsize=1024, typed=True)
+def _shared(value: T) -> T:
+    return value
 
 
 def _plain_spec(pod: Manifest) -> JobSpec:
     annotations = pod["metadata"].get("annotations") or {}
-    written: dict[str, Any] = {
-        field: annotations[names.PREFIX + field]
-        for field in PLAIN_POD_FIELDS
-        if names.PREFIX + field in annotations
-    }
-    for field, wanted in (("attributes", "a JSON object"), ("exclusive", "true or false")):
+    texts = tuple(annotations.get(names.PREFIX + name) for name in PLAIN_POD_FIELDS)
+    if not all(text is None or isinstance(text, str) for text in texts):
+        raise InvalidError("metadata.annotations: values must be text; put them in quotes")
+    return _annotated_spec(texts, pod["spec"].get("activeDeadlineSeconds"))
+
+
+@lru_cache(maxsize=256)
+def _annotated_spec(texts: tuple[str | None, ...], deadline: int | None) -> JobSpec:
+    written: dict[str, Any] = dict(zip(PLAIN_POD_FIELDS, texts, strict=True))
+    for name, wanted in (("attributes", "a JSON object"), ("exclusive", "true or false")):
         try:
-            if field in written:
-                written[field] = json.loads(
-                    written[field].lower() if field == "exclusive" else written[field]
-                )
+            if (text := written[name]) is not None:
+                written[name] = json.loads(text.lower() if name == "exclusive" else text)
         except (ValueError, RecursionError):
-            raise InvalidError(
-                f"annotation {names.PREFIX}{field}: {shorten(written[field])} is not {wanted}"
-            ) from None
-    deadline = {"activeDeadlineSeconds": pod["spec"].get("activeDeadlineSeconds")}
+            raise InvalidError(f"annotation {names.PREFIX}{name}: {shorten(text)} is not {wanted}") from None
+    template = {"spec": {"containers": [{"name": "main"}], "activeDeadlineSeconds": deadline}}
     try:
-        return JobSpec.parse(written | {"template": {"spec": _ANY_TEMPLATE["spec"] | deadline}}, "")
+        return JobSpec.parse(written | {"template": template}, "")
     except InvalidError as error:
         raise InvalidError(f"annotation {names.PREFIX}{error}") from None
 

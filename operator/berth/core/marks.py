@@ -1,11 +1,12 @@
-"""What Berth writes on a pod so that anyone, a restarted operator above all, can count it as it was placed."""
+"""What Berth writes on a pod so that anyone, above all a restarted operator, can count it as placed."""
 
 import json
+import sys
 from typing import NamedTuple
 
 from berth.api import names, pods
 from berth.api.fields import Manifest
-from berth.api.units import CPU, MAX_AMOUNT, MEMORY, Amounts
+from berth.api.units import CPU, MAX_AMOUNT, MEMORY, Amounts, shared
 from berth.core.demand import Grant
 from berth.core.jobs import Attempt, Job
 from berth.core.limits import Owner
@@ -67,7 +68,7 @@ def mark_of(pod: Manifest) -> Mark | None:
         return Mark(
             node=pod["spec"].get("nodeName") or str(written["node"]),
             size=int(written["size"]),
-            queue=str(written["queue"]),
+            queue=sys.intern(str(written["queue"])),
             started=int(written["started"]),
             walltime=max(int(written["walltime"]), 1) if written["walltime"] else None,
             exclusive=written["exclusive"] is True,
@@ -98,8 +99,8 @@ def marked_occupant(pod: Manifest, mark: Mark | None, now: float) -> Occupant:
     """A pod at its requests or at what Berth charged for it, whichever is more."""
     occupant = occupant_of(pod, now)
     if mark:
-        occupant.node, occupant.exclusive = mark.node, mark.exclusive
-        occupant.amounts = pods.largest(occupant.amounts, mark.charge)
+        occupant.node, occupant.exclusive = sys.intern(mark.node), mark.exclusive
+        occupant.amounts = shared(pods.largest(occupant.amounts, mark.charge))
     return occupant
 
 
@@ -115,7 +116,7 @@ def attempt_of(job: Job, members: list[Manifest], now: float) -> Attempt | None:
     number, ended = member.attempt if member else 1, job.histories.get(position)
     if position in job.finished or position in job.running or (ended and number <= ended.attempts):
         return None
-    mark, requests = marks[0], pods.requests_of(members[0]["spec"])
+    mark, requests = marks[0], shared(pods.requests_of(members[0]["spec"]))
     return Attempt(
         job=job,
         position=position,
@@ -124,7 +125,7 @@ def attempt_of(job: Job, members: list[Manifest], now: float) -> Attempt | None:
             job.submission.user if job.submission else f"namespace:{job.namespace}", job.namespace, mark.queue
         ),
         grant=Grant(requests.get(CPU, 0), requests.get(MEMORY, 0), mark.exclusive, requests),
-        counters=mark.counters,
+        counters=shared(mark.counters),
         started=min(mark.started, now),
         walltime=mark.walltime,
         occupants=[marked_occupant(pod, each, now) for pod, each in zip(members, marks, strict=True)],

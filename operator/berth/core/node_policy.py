@@ -12,7 +12,7 @@ from berth.api.units import Amounts
 from berth.core.ads import Author, Bound, Input, JobAd, bind, bind_clauses
 from berth.core.formulas import Formula, formula_over
 from berth.core.nodes import Node, NodeFacts
-from berth.core.selectors import Selector, selects
+from berth.core.selectors import Selector, SelectorIndex, selects
 from berth.expressions import Value, rank_of, to_value
 
 
@@ -62,12 +62,9 @@ class NodePolicies:
     def __init__(self, policies: Iterable[NodePolicy]) -> None:
         self._policies = sorted(policies, key=lambda policy: policy.name)
         self._sides: dict[tuple[int, ...], NodeSide] = {}
-        # A node need only be tried against the policies that name one of its labels, or none.
-        self._by_label: dict[tuple[str, str] | None, list[int]] = {}
+        self._index: SelectorIndex[int] = SelectorIndex()
         for at, policy in enumerate(self._policies):
-            anchor = next((each for each in policy.selector if each.operator == "In"), None)
-            for label in [(anchor.key, value) for value in anchor.values] if anchor else [None]:
-                self._by_label.setdefault(label, []).append(at)
+            self._index.add(policy.selector, at)
         everything = NodeSide(self._policies)
         self.declared = [name for policy in self._policies for name in policy.attributes]
         self.rank = _rank_formula(everything.ranks) if everything.ranks else None
@@ -78,8 +75,8 @@ class NodePolicies:
         self.starts = [_start_formula(clauses, self.rank) for clauses in kinds.values()]
 
     def side_of(self, facts: NodeFacts) -> NodeSide:
-        likely = {at for label in (None, *facts.labels.items()) for at in self._by_label.get(label, ())}
-        chosen = tuple(at for at in sorted(likely) if selects(self._policies[at].selector, facts.labels))
+        likely = sorted(self._index.likely(facts.labels))
+        chosen = tuple(at for at in likely if selects(self._policies[at].selector, facts.labels))
         if chosen not in self._sides:
             self._sides[chosen] = NodeSide([self._policies[at] for at in chosen])
         return self._sides[chosen]
@@ -119,4 +116,4 @@ def _start_formula(clauses: set[Bound], node_rank: Formula | None) -> Formula:
         return all(clause.holds(node, ad, now) for clause in own(node.host.side))
 
     inputs = _own_expressions_input(clauses, own)
-    return formula_over(inputs, starts, clauses, node_rank, inputs)
+    return formula_over(inputs, starts, clauses, node_rank, inputs, test=True)

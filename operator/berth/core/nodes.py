@@ -1,12 +1,14 @@
 """A node in three layers: its Node object, that with policy applied, and that with its pods at one moment."""
 
 import math
+import sys
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 from berth.api import names
 from berth.api.fields import Manifest
-from berth.api.units import PODS, Amounts, parse_amounts
+from berth.api.units import PODS, Amounts, parse_amounts, shared
+from berth.core.pod_terms import Identity
 from berth.expressions import Value
 
 if TYPE_CHECKING:
@@ -49,7 +51,8 @@ class NodeFacts:
     @classmethod
     def of(cls, manifest: Manifest) -> Self:
         spec, status = manifest.get("spec") or {}, manifest.get("status") or {}
-        labels = manifest["metadata"].get("labels") or {}
+        written = manifest["metadata"].get("labels") or {}
+        labels = {sys.intern(key): sys.intern(value) for key, value in written.items()}
         info = status.get("nodeInfo") or {}
         capacity, allocatable = (
             parse_amounts(status.get("capacity")),
@@ -65,8 +68,8 @@ class NodeFacts:
         return cls(
             name=manifest["metadata"]["name"],
             labels=labels,
-            capacity=allocatable | capacity,
-            allocatable={PODS: _NO_POD_LIMIT} | capacity | allocatable,
+            capacity=shared(allocatable | capacity),
+            allocatable=shared({PODS: _NO_POD_LIMIT} | capacity | allocatable),
             taints=tuple(sorted(taints)),
             ready=all(
                 each["status"] == "True" for each in status.get("conditions") or () if each["type"] == "Ready"
@@ -101,6 +104,7 @@ class Occupant:
     exclusive: bool = False
     ports: tuple[Port, ...] = ()
     attempt: "Attempt | None" = None
+    pod: Identity | None = None
 
 
 @dataclass(slots=True, eq=False)

@@ -1,24 +1,33 @@
 """Kubernetes' own rules about where a pod may go, as formulas."""
 
 import math
+import sys
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import NamedTuple, Self
 
 from berth.api import pods
 from berth.api.fields import Manifest
-from berth.api.units import PODS, parse_time
+from berth.api.units import PODS, parse_time, shared
 from berth.core.ads import Input, JobAd, attribute_input
 from berth.core.cluster import UNKNOWN_RUNTIME
 from berth.core.formulas import Formula
 from berth.core.nodes import Node, Occupant, Port, Taint
-from berth.core.selectors import NODE_NAME, Selector, selector_of, selects
+from berth.core.pod_terms import (
+    REQUIRED,
+    PodTerm,
+    Spread,
+    claims_of,
+    hard_spreads,
+    identity_of,
+    required_terms,
+)
+from berth.core.selectors import NODE_NAME, Requirement, Selector, selector_of, selects
+from berth.core.volumes import Needs, ephemeral_volumes
 
-_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
-_CONDITION = Input(
-    lambda node: (node.host.facts.taints, node.host.facts.ready, node.host.resting, node.host.side.broken)
-)
+_CONDITION = Input(lambda node: (node.host.facts.taints, node.host.facts.ready, node.host.side.broken))
 _PORTS = Input(lambda node: frozenset((*node.host.daemon_ports, *node.ports)), changing=True)
 
 Toleration = tuple[tuple[str, str], ...]
@@ -34,18 +43,6 @@ def host_ports(spec: Manifest) -> tuple[Port, ...]:
     )
 
 
-def _unsupported(spec: Manifest) -> str | None:
-    affinity = spec.get("affinity") or {}
-    for kind in ("podAffinity", "podAntiAffinity"):
-        if (affinity.get(kind) or {}).get(_REQUIRED):
-            return f"affinity.{kind}"
-    if any(
-        "persistentVolumeClaim" in volume or "ephemeral" in volume for volume in spec.get("volumes") or ()
-    ):
-        return "volumes with claims"
-    return next((field for field in ("topologySpreadConstraints", "resourceClaims") if spec.get(field)), None)
-
-
 class PodRules(NamedTuple):
     """What a pod's spec says about nodes, in a form that is equal for like pods."""
 
@@ -55,12 +52,17 @@ class PodRules(NamedTuple):
     tolerations: tuple[Toleration, ...]
     ports: tuple[Port, ...]
     system: str | None
-    unsupported: str | None
+    attracts: tuple[PodTerm, ...]
+    repels: tuple[PodTerm, ...]
+    spreads: tuple[Spread, ...]
+    claims: tuple[str, ...]
+    ephemeral: tuple[tuple[str, Needs], ...]
+    claims_devices: bool
 
     @classmethod
     def of(cls, spec: Manifest) -> Self:
         affinity = (spec.get("affinity") or {}).get("nodeAffinity") or {}
-        required = affinity.get(_REQUIRED)
+        required = affinity.get(REQUIRED)
         return cls(
             selector=selector_of({"matchLabels": spec.get("nodeSelector")}),
             terms=tuple(map(selector_of, required["nodeSelectorTerms"])) if required else None,
@@ -73,29 +75,48 @@ class PodRules(NamedTuple):
             ),
             ports=host_ports(spec),
             system=(spec.get("os") or {}).get("name"),
-            unsupported=_unsupported(spec),
+            attracts=required_terms(spec, "podAffinity"),
+            repels=required_terms(spec, "podAntiAffinity"),
+            spreads=hard_spreads(spec),
+            claims=claims_of(spec),
+            ephemeral=ephemeral_volumes(spec),
+            claims_devices=bool(spec.get("resourceClaims")),
         )
+
+    @property
+    def pod_terms(self) -> tuple[PodTerm, ...]:
+        return (*self.attracts, *self.repels, *(spread.term for spread in self.spreads))
 
     def tests(self) -> list[tuple[str, Formula]]:
         """The pod's demands of a node, each with its wording for a diagnosis."""
-        tests = [(f"nodeSelector: {each}", _any_of(((each,),))) for each in self.selector]
+        tests = [(f"nodeSelector: {each}", any_of(((each,),))) for each in self.selector]
         if self.terms is not None:
             wording = " or ".join(" and ".join(map(str, term)) for term in self.terms)
-            tests.append((f"nodeAffinity: {wording}", _any_of(self.terms)))
+            tests.append((f"nodeAffinity: {wording}", any_of(self.terms)))
+        needed = dict.fromkeys(term.topology for term in (*self.attracts, *(s.term for s in self.spreads)))
+        tests += [(f"has the label {key}, a topologyKey", has_label(key)) for key in needed]
         if self.system:
             inputs = frozenset({attribute_input("opsys")})
-            tests.append((f"os: {self.system}", Formula(("os", self.system), self._runs_system, inputs)))
+            tests.append(
+                (f"os: {self.system}", Formula(("os", self.system), self._runs_system, inputs, test=True))
+            )
         if self.ports:
             wording = ", ".join(str(port.number) for port in self.ports)
             tests.append(
-                (f"hostPort: {wording}", Formula(self.ports, self._ports_are_free, frozenset({_PORTS})))
+                (
+                    f"hostPort: {wording}",
+                    Formula(self.ports, self._ports_are_free, frozenset({_PORTS}), test=True),
+                )
             )
         return tests
 
     def welcome(self) -> Formula:
         """Whether the node's state and taints let the pod in."""
         return Formula(
-            ("taints", self.tolerations), lambda node, *_: not self.obstacle(node), frozenset({_CONDITION})
+            ("taints", self.tolerations),
+            lambda node, *_: not self.obstacle(node),
+            frozenset({_CONDITION}),
+            test=True,
         )
 
     def obstacle(self, node: Node) -> str | None:
@@ -104,8 +125,6 @@ class PodRules(NamedTuple):
             return "not ready"
         if host.side.broken:
             return f"NodePolicy {host.side.broken} is invalid"
-        if host.resting:
-            return "its kubelet has just refused a pod"
         for taint in self._untolerated(node):
             if taint.effect != "PreferNoSchedule":
                 return (
@@ -118,7 +137,9 @@ class PodRules(NamedTuple):
     def allow(self, node: Node) -> bool:
         """Whether a pod that is already counted on the node may stay there."""
         fixed = (formula for _, formula in self.tests() if not formula.changing)
-        return not self.obstacle(node) and all(formula.compute(node, {}, 0) for formula in fixed)
+        return not (node.host.resting or self.obstacle(node)) and all(
+            formula.compute(node, {}, 0) for formula in fixed
+        )
 
     def affinity(self) -> Formula | None:
         preferences = self.preferences
@@ -161,10 +182,18 @@ def _label_inputs(terms: Iterable[Selector]) -> frozenset[Input]:
     )
 
 
-def _any_of(terms: tuple[Selector, ...]) -> Formula:
+@lru_cache(maxsize=1024)
+def any_of(terms: tuple[Selector, ...]) -> Formula:
     return Formula(
-        ("selects", terms), lambda node, *_: any(_selects_node(t, node) for t in terms), _label_inputs(terms)
+        ("selects", terms),
+        lambda node, *_: any(_selects_node(t, node) for t in terms),
+        _label_inputs(terms),
+        test=True,
     )
+
+
+def has_label(key: str) -> Formula:
+    return any_of(((Requirement(key, "Exists"),),))
 
 
 def has_ended(pod: Manifest) -> bool:
@@ -177,10 +206,11 @@ def occupant_of(pod: Manifest, now: float) -> Occupant:
     owners = {(owner.get("apiVersion"), owner.get("kind")) for owner in metadata.get("ownerReferences") or ()}
     is_static = "kubernetes.io/config.mirror" in (metadata.get("annotations") or ())
     occupant = Occupant(
-        node=spec.get("nodeName", ""),
-        amounts=pods.requests_of(spec, status) | {PODS: 1},
+        node=sys.intern(spec.get("nodeName", "")),
+        amounts=shared(pods.requests_of(spec, status) | {PODS: 1}),
         daemon=is_static or any(kind == "DaemonSet" for _, kind in owners),
         ports=host_ports(spec),
+        pod=identity_of(pod),
     )
     is_batch = spec.get("restartPolicy", "Always") != "Always"
     if deleted := metadata.get("deletionTimestamp"):

@@ -26,7 +26,8 @@ from berth.core.windows import Reservation
 class Policy:
     """A view of all policy objects at one time, given as specs by kind and name."""
 
-    def __init__(self, specs: dict[tuple[str, str], Manifest]) -> None:
+    def __init__(self, specs: dict[tuple[str, str], Manifest], previous: "Policy | None" = None) -> None:
+        self.superseded = False
         self.problems: dict[tuple[str, str], str] = {}
         self.queues: dict[str, QueueSpec] = {names.DEFAULT_QUEUE: QueueSpec()}
         self.limits: list[Limit] = []
@@ -39,7 +40,10 @@ class Policy:
             except InvalidError as error:
                 self.problems[kind, name] = str(error)
                 self._add_invalid(kind, name, written)
-        self.nodes = NodePolicies(self._node_policies)
+        # An edit to any other kind leaves the nodes, and all that is known of them, as they are.
+        self._node_specs: str = repr(self._node_policies)
+        same = previous is not None and previous._node_specs == self._node_specs
+        self.nodes: NodePolicies = previous.nodes if previous and same else NodePolicies(self._node_policies)
         about_jobs = [bind(text, Author.ADMIN) for text in self._expressions_about_jobs() if text is not None]
         about_nodes = [
             bind(text, Author.ADMIN)

@@ -36,14 +36,29 @@ class Criterion(NamedTuple):
 
 def criteria(
     shape: Shape, packing: str, by_grant: Callable[[Formula], Scores] | None = None
-) -> Iterator[Criterion]:
+) -> list[Criterion]:
     """In order. After the last, the name decides, which is the order of the rows."""
+    if by_grant and any(key.formula.reads_grant for key in shape.keys):
+        return list(_criteria(shape, packing, by_grant))
+    state = packing, shape.cluster.host_changes.end
+    if shape.criteria is None or shape.criteria[0] != state:
+        shape.criteria = state, list(_criteria(shape, packing, None))
+    return shape.criteria[1]
+
+
+def _criteria(
+    shape: Shape, packing: str, by_grant: Callable[[Formula], Scores] | None
+) -> Iterator[Criterion]:
     cluster = shape.cluster
     for name, formula in shape.keys:
         scores = by_grant(formula) if by_grant and formula.reads_grant else shape.term(formula).values
         yield Criterion(name, scores, show=_show_tier if name == "queue's tier" else "{:g}".format)
     if cluster.has_soft_taints():
-        yield Criterion("PreferNoSchedule taints", shape.term(shape.soft_taints).values, highest_wins=False)
+        yield Criterion(
+            "PreferNoSchedule taints",
+            shape.terms.term(shape.rules.soft_taints(), {}).values,
+            highest_wins=False,
+        )
     if any(map(is_scarce, cluster.room)):
         # Every candidate has the kinds that the job needs, so any more are kinds that it would strand.
         yield Criterion("kinds of scarce resource", shape.term(_SCARCE_KINDS).values, highest_wins=False)
@@ -78,7 +93,7 @@ def best_rows(rows: Rows, order: list[Criterion], count: int) -> list[int]:
 def _leaders(rows: Rows, criterion: Criterion) -> Rows:
     scores = criterion.scores(rows)
     best = scores[scores.argmax() if criterion.highest_wins else scores.argmin()]
-    leaders: Rows = rows[scores == best]
+    leaders: Rows = rows.compress(scores == best)
     return leaders
 
 

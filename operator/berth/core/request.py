@@ -1,6 +1,7 @@
 """A job's spec, taken through its queues and limits to what a task of it really asks for."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from berth.api import pods
@@ -14,8 +15,21 @@ from berth.core.ads import JobAd, judge_job, request_attributes
 from berth.core.demand import Demand, Grant, PodSize, Refused
 from berth.core.limits import Limit, Owner
 from berth.core.pod_rules import PodRules
+from berth.core.pod_terms import Identity, PodTerm
 from berth.core.policy import Policy
+from berth.core.volumes import Storage
 from berth.expressions import Value, is_true, to_value
+
+
+class Situation(NamedTuple):
+    """What other objects, and other schedulers, have to say about a job."""
+
+    storage: Storage = Storage()
+    closed: tuple[tuple[str, tuple[str, ...]], ...] = ()  # why some nodes are ruled out for now, and which
+    repelled_by: frozenset[PodTerm] = frozenset()
+
+
+UNCONSTRAINED = Situation()
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,7 +41,16 @@ class Submission:
     spec: JobSpec
     size: PodSize
     rules: PodRules
-    plain: bool = False
+    plain: bool
+    labels: Mapping[str, str]
+    situation: Situation = field(default=UNCONSTRAINED, compare=False)
+
+    def identity(self, index: int = 0) -> Identity:
+        """That of a task's pods."""
+        job = None if self.plain else self.name
+        return Identity(self.namespace, self.labels, job, index, (), self.rules.claims).with_repels(
+            self.rules.repels
+        )
 
     @property
     def user(self) -> str:
@@ -91,6 +114,8 @@ def resolve(
         raise Refused(
             Reason.LIMIT, f"JobLimit {broken.name} is invalid, and stops the jobs that it may apply to"
         )
+    if wait := submission.situation.storage.wait:
+        raise Refused(*wait)
     owner = Owner(submission.user, submission.namespace, name)
     return Request(submission, owner, queue, walltime, demand, counters, ad, limits)
 

@@ -8,16 +8,17 @@ from collections import OrderedDict
 from itertools import count
 from typing import NamedTuple
 
-from berth.api.fields import InvalidError, Manifest
+from berth.api.fields import Manifest
 from berth.api.status import Reason
-from berth.api.units import parse_time
-from berth.core import clauses, intake, marks, record
+from berth.api.units import parse_time, shared
+from berth.core import intake, marks, record, surroundings
 from berth.core.backlog import Backlog
 from berth.core.cluster import Cluster
 from berth.core.cycle import Cycle
 from berth.core.demand import Refused
 from berth.core.dependencies import Dependencies
 from berth.core.diagnosis import Examination, plain_diagnosis
+from berth.core.effort import STEPS_PER_DIAGNOSIS, Deferred
 from berth.core.grants import occupant_for
 from berth.core.holds import Holds
 from berth.core.jobs import Attempt, Ending, Job, Outcome
@@ -26,28 +27,27 @@ from berth.core.lines import Line
 from berth.core.nodes import NodeFacts, Occupant
 from berth.core.pod_rules import has_ended
 from berth.core.policy import Policy
-from berth.core.request import resolve
+from berth.core.review import Review as Review
+from berth.core.review import review
 from berth.core.running import Running, ad_of
 from berth.core.search import Placement
 from berth.core.settings import Settings
 from berth.core.terms import Terms
 from berth.core.windows import Reservation
 
-SURROUNDINGS: tuple[str, ...] = ()  # the kinds that `set_object` takes
+SURROUNDINGS = surroundings.KINDS  # the kinds that `set_object` takes
 TICK = 60.0  # how often expressions that read the time are looked at again
 _JOBS_PER_PASS = 2000  # judged afresh, so that a change of policy never blocks the caller for long
+_STUCK_JOBS_PER_PASS = 100
 _NODES_IN_STATUS = 100
+_STUCK = (Reason.UNSATISFIABLE, Reason.AMBIGUOUS, Reason.INVALID, Reason.UNSUPPORTED)
+_STILL_AT_WORK = "its expressions take long to evaluate on so many nodes, and Berth has not finished"
 
 
 class Plan(NamedTuple):
     starts: list[Attempt]
     stops: list[Attempt]  # each has its reason in `stopping`
     more: bool  # the pass was cut short; ask again soon
-
-
-class Review(NamedTuple):
-    rejection: str | None
-    warnings: list[str]
 
 
 class Scheduler:
@@ -65,6 +65,8 @@ class Scheduler:
         self._policy_made_at = 0.0
         self._pods: dict[str, Occupant] = {}
         self._unjudged: OrderedDict[Job, None] = OrderedDict()
+        self._stuck: OrderedDict[Job, None] = OrderedDict()  # to be judged again, without holding others up
+        self._surroundings = surroundings.Surroundings(self.cluster.census)
         self._stops: list[Attempt] = []
         self._cleared: dict[Reservation, float] = {}  # the last window that each was cleared for
         self._diagnoses: dict[Line, Manifest] = {}
@@ -89,9 +91,15 @@ class Scheduler:
 
     def set_object(self, manifest: Manifest) -> None:
         """One of the other objects that Kubernetes' rules read: see `SURROUNDINGS`."""
+        metadata = manifest["metadata"]
+        self._rejudge_all(
+            self._surroundings.set_object(
+                manifest["kind"], metadata.get("namespace"), metadata["name"], manifest
+            )
+        )
 
     def remove_object(self, kind: str, namespace: str | None, name: str) -> None:
-        pass
+        self._rejudge_all(self._surroundings.set_object(kind, namespace, name, None))
 
     def set_pod(self, uid: str, pod: Manifest, now: float) -> Occupant | None:
         """A pod that is in none of the attempts. It takes room while it is bound and has not ended."""
@@ -99,7 +107,11 @@ class Scheduler:
             self.remove_pod(uid)
             return None
         occupant, known = marks.marked_occupant(pod, marks.mark_of(pod), now), self._pods.get(uid)
-        if known and (known.amounts, known.daemon) == (occupant.amounts, occupant.daemon):
+        if known and (known.amounts, known.daemon, known.pod) == (
+            occupant.amounts,
+            occupant.daemon,
+            occupant.pod,
+        ):
             if occupant.ends_for_certain and occupant.ends < known.ends:
                 self.cluster.set_end(known, occupant.ends, for_certain=True)
             return known
@@ -142,11 +154,16 @@ class Scheduler:
             self.changed.update(dict.fromkeys(self.dependencies.waiters(job)))
             self.dependencies.remove(job)
             self._unjudged.pop(job, None)
+            self._stuck.pop(job, None)
+            self._surroundings.forget(job)
             self._stop_all(job)
 
     # Decisions
 
     def schedule(self, now: float, most_pods: float = math.inf) -> Plan:
+        effort, census = self.cluster.effort, self.cluster.census
+        effort.renew()
+        census.awaited = False
         ready = self._catch_up(now)
         more, starts = not ready, []
         if ready:
@@ -159,14 +176,18 @@ class Scheduler:
             else:
                 more = True
             starts = cycle.started
+            effort.end()
+            more = more or effort.deferred or (census.awaited and bool(starts))
+            self._rejudge_all(self._surroundings.misfiled(self.backlog.active))
         self._diagnoses.clear()
         stops, self._stops = [each for each in self._stops if each in self.running.attempts], []
-        return Plan(starts, stops, more or bool(self._unjudged))
+        return Plan(starts, stops, more or bool(self._unjudged or self._stuck))
 
     def next_deadline(self, now: float) -> float:
         """When time alone will next change a decision: a node reservation's edge, or the end of a lapse."""
         windows = (each.window(now) for each in self.backlog.policy.reservations)
         times = [
+            self._surroundings.next_opening(),
             *(time for window in windows for time in window),
             *(line.no_hold_before for line in self.backlog.active),
         ]
@@ -180,23 +201,7 @@ class Scheduler:
     def review(self, manifest: Manifest, now: float) -> Review:
         """What is known to be wrong with a Job before it exists."""
         self._refresh(now)
-        try:
-            request = resolve(intake.submission_of(manifest), self.backlog.policy, now)
-        except InvalidError as error:
-            return Review(str(error), [])
-        except Refused as refusal:
-            return (
-                Review(refusal.message, [])
-                if refusal.reason is Reason.REJECTED
-                else Review(None, [refusal.message])
-            )
-        shape = self.backlog.line_key(request).shape
-        warnings = [
-            f"no node has the attribute {each['name']}"
-            + (f"; did you mean {each['nearest']}?" if "nearest" in each else "")
-            for each in clauses.unknown_attributes(shape)
-        ]
-        return Review(None, [*warnings, *filter(None, [shape.ambiguity(), request.demand.note])])
+        return review(manifest, self.backlog, now)
 
     # Attempts
 
@@ -232,13 +237,20 @@ class Scheduler:
         self._conclude(job, now)
 
     def rule_out(self, job: Job, node: str, message: str, until: float) -> None:
-        pass
+        """Keep a job off a node on which it could not be bound."""
+        if not (job.deleted or job.state):
+            self._surroundings.close(job, node, message, until)
+            self.rejudge(job)
 
     def rejudge(self, job: Job) -> None:
         """The caller has changed the job's `obstacle` or its `submission`."""
         self.backlog.withdraw(job)
         if not job.deleted:
             self._unjudged[job] = None
+
+    def _rejudge_all(self, jobs: list[Job]) -> None:
+        for job in jobs:
+            self.rejudge(job)
 
     # Reports
 
@@ -254,8 +266,22 @@ class Scheduler:
         if line is None:
             return None
         if line not in self._diagnoses:
-            self._diagnoses[line] = Examination(line, Budget(self.running.ledger), self.holds).diagnosis()
+            self._diagnoses[line] = self._examine(line)
         return self._diagnoses[line]
+
+    def _examine(self, line: Line) -> Manifest:
+        effort = self.cluster.effort
+        effort.renew(STEPS_PER_DIAGNOSIS)
+        effort.begin(line.owner.user, line.shape.own_expressions)
+        if line.shape.policy.superseded:
+            return plain_diagnosis(line.reason or Reason.RESOURCES, "is being judged under the new policy")
+        try:
+            return Examination(line, Budget(self.running.ledger), self.holds).diagnosis()
+        except Deferred:
+            return plain_diagnosis(line.reason or Reason.RESOURCES, _STILL_AT_WORK)
+        finally:
+            effort.end()
+            line.shape.release()
 
     def reason(self, job: Job) -> Reason | None:
         """The reason of the job's diagnosis, at no cost."""
@@ -277,34 +303,42 @@ class Scheduler:
     def _refresh(self, now: float) -> None:
         ticked = self.backlog.policy.timed and now - self._policy_made_at >= TICK
         if self._policy_is_stale or ticked:
-            policy = Policy(self._policy_specs)
+            policy = Policy(self._policy_specs, self.backlog.policy)
+            self.backlog.policy.superseded = True
             self._policy_is_stale, self._policy_made_at, self._cleared = False, now, {}
             self.cluster.now = now
             self.cluster.set_policies(policy.nodes)
             self.backlog.set_policy(policy)
             self.running.set_policy(policy)
-            self._unjudged.update(
-                dict.fromkeys(job for job in self.jobs.values() if job.batches and not job.state)
-            )
+            for job in self.jobs.values():
+                if job.batches and not job.state:
+                    (self._stuck if self.reason(job) in _STUCK else self._unjudged)[job] = None
         self.cluster.refresh(now)
 
     def _catch_up(self, now: float) -> bool:
         """Judge the jobs that have changed. False if some are left, whose place in the order is not known."""
         self._refresh(now)
+        self._rejudge_all(self._surroundings.reopen(now))
+        for _ in range(min(len(self._stuck), _STUCK_JOBS_PER_PASS)):
+            self._judge(self._stuck.popitem(last=False)[0], now)
         for _ in range(_JOBS_PER_PASS):
             if not self._unjudged:
                 return True
-            job, _ = self._unjudged.popitem(last=False)
-            if not job.state:
-                self.dependencies.review(job, now)
-                self.backlog.line_up(job)
-            self._conclude(job, now)
+            self._judge(self._unjudged.popitem(last=False)[0], now)
         return not self._unjudged
+
+    def _judge(self, job: Job, now: float) -> None:
+        if not job.state:
+            self._surroundings.situate(job)
+            self.dependencies.review(job, now)
+            self.backlog.line_up(job)
+        self._conclude(job, now)
 
     def _conclude(self, job: Job, now: float) -> None:
         self.changed[job] = None
         if not job.state and (state := job.final_state()):
             job.state, job.ended_at = state, now
+            self._surroundings.forget(job)
             self.backlog.withdraw(job)
             if not job.plain and not job.deleted:
                 self._unjudged.update(dict.fromkeys(self.dependencies.tell_waiters(job)))
@@ -314,6 +348,10 @@ class Scheduler:
         job, grant = batch.job, placement.grant
         nodes = [self.cluster.nodes[row] for row in placement.rows]
         offered = nodes[0].host.facts.allocatable  # consumables exist only in Berth's accounts
+        requests = {
+            name: amount for name, amount in shape.demand.first_container(grant).items() if name in offered
+        }
+        unbound = shape.situation.storage.unbound
         attempt = Attempt(
             job=job,
             position=job.next_position(batch),
@@ -325,14 +363,16 @@ class Scheduler:
             walltime=line.walltime,
             occupants=[occupant_for(line, grant, node) for node in nodes],
             accounts=None if shape.elastic else line.accounts,
-            requests={
-                name: amount
-                for name, amount in shape.demand.first_container(grant).items()
-                if name in offered
-            },
+            requests=shared(requests),
             limits_memory=shape.demand.limits_memory,
             under_ratio=shape.demand.ratio is not None,
+            delegated=not job.plain and bool(unbound or shape.rules.claims_devices),
+            provision=list(unbound) if job.plain else [],
         )
+        assert job.submission is not None
+        pod = job.submission.identity(attempt.index)
+        for occupant in attempt.occupants:
+            occupant.pod = pod
         line.last_start, line.stalls = now, 0
         job.latest["note"] = shape.demand.note
         if placement.choice:
@@ -367,4 +407,4 @@ class Scheduler:
                     attempt = occupant.attempt
                     if attempt and attempt.walltime is None and not reservation.admits(ad_of(attempt), now):
                         detail = f"was evicted for NodeReservation {reservation.name}"
-                        self.stop(attempt, Ending(Outcome.PREEMPTED, detail))
+                        self.stop(attempt, Ending(Outcome.EVICTED, detail))

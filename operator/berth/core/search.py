@@ -8,16 +8,17 @@ from typing import NamedTuple
 import numpy as np
 
 from berth.api.fields import Manifest
-from berth.core import ranking
+from berth.api.units import CPU
+from berth.core import gates, ranking
 from berth.core.cluster import Numbers, Rows
 from berth.core.demand import Grant
 from berth.core.formulas import Formula
-from berth.core.grants import Granter, Harmless, occupant_for
+from berth.core.grants import Granter, Harmless, Offer, occupant_for
 from berth.core.holds import Holds
 from berth.core.limits import WHOLE_BUDGET, Budget
 from berth.core.lines import Line
-from berth.core.nodes import Node
 from berth.core.request import ad_with
+from berth.core.terms import distinct
 
 
 class Placement(NamedTuple):
@@ -33,8 +34,15 @@ class Search:
         self._holds = holds
         self._end = self.cluster.now + (line.walltime or math.inf)
         # Where the grant depends on the node: the distinct offers, and each row's place among them.
-        self._offers: list[tuple[Node, Grant | None]] = []
+        self._offers: list[Offer] = []
         self._offer_of: Rows | None = None
+        self._gates: list[gates.Gate] | None = None
+
+    @property
+    def gates(self) -> list[gates.Gate]:
+        if self._gates is None:
+            self._gates = list(gates.gates_for(self.line)) if gates.may_meet_gates(self.shape) else []
+        return self._gates
 
     def possible_rows(self) -> Rows:
         """The nodes that could take a pod if they were empty, at a price that the budget allows."""
@@ -52,7 +60,29 @@ class Search:
         return np.setdiff1d(rows, failed)
 
     def worth_waiting_for(self, rows: Rows) -> Rows:
-        return self.without_failures(rows)
+        """Those of the possible rows on which a hold or an eviction would let the task start."""
+        if self.shape.costly:
+            return rows[:0]
+        rows = self._through_gates(self.without_failures(rows))
+        if not self._is_interlocked() or CPU not in self.cluster.free:
+            return rows
+        emptiest_first = rows[np.argsort(-self.cluster.free[CPU][rows], kind="stable")]
+        return np.array(sorted(self.arranged(emptiest_first)), np.intp)
+
+    def arranged(self, rows: Rows) -> list[int]:
+        """The first of these rows that the task's pods can have together; too few if there are none such."""
+        if self._is_interlocked():
+            return gates.arrange([gate for gate in self.gates if gate.binds_gang], rows, self.line.size)
+        return [int(row) for row in rows[: self.line.size].tolist()]
+
+    def _is_interlocked(self) -> bool:
+        return self.line.size > 1 and any(gate.binds_gang for gate in self.gates)
+
+    def _through_gates(self, rows: Rows) -> Rows:
+        for gate in self.gates:
+            rows = rows.compress(gate.passable.take(rows))
+            self.cluster.census.awaited |= gate.opened_by_starts
+        return rows
 
     def unreserved(self, rows: Rows, *, ever: bool = False) -> Rows:
         """The nodes that no node reservation keeps from a run that starts now, or for `ever`."""
@@ -66,7 +96,7 @@ class Search:
         rows = self.shape.open_rows()
         if not len(rows):
             return rows
-        rows = self.without_failures(self.unreserved(rows))
+        rows = self._through_gates(self.without_failures(self.unreserved(rows)))
         contested = self._holds.in_the_way(rows, self._end, self.line)
         if self.shape.elastic:
             return self._granted(rows, when_empty=False, contested=contested)
@@ -84,9 +114,14 @@ class Search:
             return None
         order = self.criteria(packing) if len(rows) > 1 else []
         choice = None
-        if explain:
-            best, choice = ranking.best_with_reasons(rows, order, self.cluster.nodes)
-        chosen = [best] if explain and size == 1 else ranking.best_rows(rows, order, size)
+        if self._is_interlocked():
+            chosen = self.arranged(np.array(ranking.best_rows(rows, order, len(rows))))
+            if len(chosen) < size:
+                return None
+        else:
+            if explain:
+                best, choice = ranking.best_with_reasons(rows, order, self.cluster.nodes)
+            chosen = [best] if explain and size == 1 else ranking.best_rows(rows, order, size)
         grant = self._common_grant(chosen) if self.shape.elastic else self.shape.least
         return Placement(chosen, grant, choice) if grant else None
 
@@ -94,36 +129,46 @@ class Search:
         by_grant: Callable[[Formula], ranking.Scores] | None = None
         if self._offer_of is not None:
             by_grant = lambda formula: partial(self._scores_by_grant, formula)  # noqa: E731
-        return list(ranking.criteria(self.shape, packing, by_grant))
+        return ranking.criteria(self.shape, packing, by_grant)
 
     def _granted(self, rows: Rows, *, when_empty: bool, contested: list[int] | None = None) -> Rows:
         classes = self.shape.terms.classes(self.shape.grant_inputs, when_empty=when_empty)
-        numbers, places = np.unique(classes.of_rows()[rows], return_inverse=True)
-        examples = [classes.examples[number] for number in numbers.tolist()]
-        self._offers = [(node, self.granter.best(node)) for node in examples]
-        self._offer_of = np.zeros(len(self.cluster.nodes), np.intp)
-        self._offer_of[rows] = places
+        of_row = classes.of_rows()
+        numbers = distinct(of_row.take(rows))
+        self._offers = self.granter.offers([classes.examples[number] for number in numbers])
+        places = np.zeros(len(classes.examples), np.intp)
+        places[numbers] = np.arange(len(numbers))
+        self._offer_of = places.take(of_row)
         for row in contested or ():
-            node = self.cluster.nodes[row]
-            self._offer_of[row] = len(self._offers)
-            self._offers.append((node, self.granter.best(node, self._holds.spares)))
-        granted: Rows = rows[
-            np.array([grant is not None for _, grant in self._offers], bool)[self._offer_of[rows]]
-        ]
-        return granted
+            if self._offers[self._offer_of[row]].grant:
+                self._offer_of[row] = len(self._offers)
+                self._offers.append(self.granter.offer(self.cluster.nodes[row], self._holds.spares))
+        granted = np.array([offer.grant is not None for offer in self._offers], bool)
+        return rows.compress(granted.take(self._offer_of.take(rows)))
+
+    def unpaid_rows(self, rows: Rows) -> Rows:
+        """Those of the rows last offered where only a limit stood in the way."""
+        if self._offer_of is None:
+            return rows[:0]
+        return rows.compress(
+            np.array([bool(offer.overrun) for offer in self._offers], bool)[self._offer_of[rows]]
+        )
 
     def _scores_by_grant(self, formula: Formula, rows: Rows) -> Numbers:
         assert self._offer_of is not None
-        ad, now = self.shape.ad, self.cluster.now
-        scores = [
-            formula.compute(node, ad_with(ad, grant), now) if grant else 0 for node, grant in self._offers
-        ]
-        return np.array(scores, np.float64)[self._offer_of[rows]]
+        places, scores = self._offer_of.take(rows), np.zeros(len(self._offers))
+        for place in distinct(places):
+            node, grant, _, known = self._offers[place]
+            if grant and formula not in known:
+                self.cluster.effort.step()
+                known[formula] = formula.compute(node, ad_with(self.shape.ad, grant), self.cluster.now)
+            scores[place] = known.get(formula, 0)
+        return scores.take(places)
 
     def _common_grant(self, rows: list[int]) -> Grant | None:
         """A gang's pods get equal grants: the least of what each node offers."""
         assert self._offer_of is not None
-        grants: list[Grant] = [grant for row in rows if (grant := self._offers[self._offer_of[row]][1])]
+        grants: list[Grant] = [grant for row in rows if (grant := self._offers[self._offer_of[row]].grant)]
         if len(grants) == 1:
             return grants[0]
         common = self.shape.demand.grant(

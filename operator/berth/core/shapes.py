@@ -2,20 +2,28 @@
 
 import math
 from collections.abc import Hashable
-from typing import NamedTuple
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from berth.api import names
 from berth.api.units import CPU, MEMORY
-from berth.core.ads import Author, Bound, Input, JobAd, ad_key, bind, bind_clauses
+from berth.core.ads import Author, Bound, Input, JobAd, ad_key, bind, bind_clauses, judge_job
 from berth.core.cluster import NO_ROWS, Mask, Rows
 from berth.core.demand import Demand
+from berth.core.effort import Effort
 from berth.core.formulas import Formula, formula_over
 from berth.core.nodes import Node
+from berth.core.pod_rules import PodRules, any_of
 from berth.core.policy import Policy
-from berth.core.request import Request, ad_with
+from berth.core.request import Request, Submission, ad_with
 from berth.core.terms import RowCache, Term, Terms
-from berth.expressions import rank_of
+from berth.expressions import is_true, rank_of
+
+if TYPE_CHECKING:
+    from berth.core.grants import Offer
+    from berth.core.ranking import Criterion
 
 _FEW_CHANGES = 12  # up to this many nodes, a look at each is quicker than NumPy over all
 
@@ -37,20 +45,26 @@ class Key(NamedTuple):
     formula: Formula
 
 
-def _own_expressions(request: Request) -> list[Bound]:
-    spec = request.submission.spec
-    return [bind(text, Author.JOB) for text in (spec.requirements, spec.rank) if text is not None]
-
-
 def shape_key(request: Request, policy: Policy) -> Hashable:
     """Equal for jobs that no expression, and no rule about nodes, can tell apart."""
-    own = _own_expressions(request)
-    spec = request.submission.spec
-    read = policy.job_names.union(*(each.job_names for each in own))
+    submission = request.submission
+    spec = submission.spec
+    own = (bind(text, Author.JOB).job_names for text in (spec.requirements, spec.rank) if text is not None)
+    read = policy.job_names.intersection(request.ad).union(*own)
     return (
-        *(request.owner.queue, spec.requirements, spec.rank, request.submission.rules),
-        *(request.demand, *request.counters.items(), ad_key(request.ad, read)),
+        *(request.owner.queue, spec.requirements, spec.rank, submission.rules, submission.situation),
+        *(request.demand, *request.counters.items(), ad_key(request.ad, read), _as_a_pod(submission)),
     )
+
+
+def _as_a_pod(submission: Submission) -> Hashable:
+    """What the job's rules about other pods, and its claims, read of it."""
+    if not (submission.rules.pod_terms or submission.rules.claims):
+        return None
+    terms = submission.identity().resolve(submission.rules.pod_terms)
+    keys = {each.key for term in terms for each in term.selector}
+    labels = frozenset(item for item in submission.labels.items() if item[0] in keys)
+    return submission.namespace, labels, submission.name if names.JOB_LABEL in keys else None
 
 
 class Shape:
@@ -61,16 +75,21 @@ class Shape:
         self.policy, self.terms, self.cluster = policy, terms, terms.cluster
         self.queue, self.ad, self.rules = request.queue, request.ad, request.submission.rules
         self.demand, self.counters, self.limits = request.demand, request.counters, request.limits
+        self.submission, self.situation = request.submission, request.submission.situation
+        self.gated = bool(
+            self.rules.pod_terms or self.situation.storage.one_at_a_time or self.situation.closed
+        )
         self.least = self.demand.least
         self.elastic = self.demand.elastic
         self.share = min((limit.share for limit in self.limits if limit.share), default=1.0)
         self.reservations = [
             each for each in policy.reservations if not each.admits(self.ad, self.cluster.now)
         ]
-        self.own_expressions = _own_expressions(request)
-        self.tests = _tests(request, policy) if tests is None else tests
-        self.soft_taints = self.rules.soft_taints()
-        self.keys = _keys(request, policy)
+        self.tests = _tests(request, policy, self.cluster.effort) if tests is None else tests
+        self.keys = _keys(request, policy, self.cluster.effort)
+        rank = request.submission.spec.rank
+        self.own_expressions = [test.clause for test in self.tests if test.clause and test.source == "job"]
+        self.own_expressions += [bind(rank, Author.JOB)] if rank is not None else []
         self.scarce = [resource for resource in self.least.amounts if is_scarce(resource)]
         own = {name.lower() for name in request.submission.spec.attributes}
         self._bare_own_names = [
@@ -87,12 +106,21 @@ class Shape:
         self._fixed_tests = [each for each in formulas if not each.changing and each not in self.grant_tests]
         self.timed = any(each.timed for each in formulas)
         self._terms: dict[tuple[Formula, bool], Term] = {}
+        self._mask: Mask | None = None  # None where no node passes
         self._matching: Mask | None = None
-        self._matched_at = -1
-        self._full_at = -1
+        self._matched_at = self._layout = self._full_at = -1
         self.caches: dict[Hashable, RowCache] = {}
+        self.offers: dict[Hashable, dict[Node, Offer]] = {}  # by what the limits leave
+        self.criteria: tuple[Hashable, list[Criterion]] | None = None
 
     @property
+    def costly(self) -> bool:
+        """Whether what must be judged again as pods come and go is too slow to judge on others' turns."""
+        slow = self.cluster.effort.costly
+        again = (*self.changing_tests, *self.grant_tests) if slow else ()
+        return any(test.clause in slow for test in self.tests if test.clause and test.formula in again)
+
+    @cached_property
     def grant_inputs(self) -> frozenset[Input]:
         """What a grant, and everything that judges it, reads of a node."""
         demand = self.demand
@@ -113,6 +141,11 @@ class Shape:
             self._terms[formula, when_empty] = self.terms.term(formula, self.ad, when_empty=when_empty)
         return self._terms[formula, when_empty]
 
+    def release(self) -> None:
+        """A shape that no node matches keeps no results, since there may be very many such."""
+        if self._matching is None:
+            self._terms.clear()
+
     def ambiguity(self) -> str | None:
         """The complaint, if both the job and some node define a bare name in the requirements."""
         for reference in self._bare_own_names:
@@ -126,21 +159,37 @@ class Shape:
 
     def matching(self) -> Mask | None:
         """The nodes, if any, that are big enough and pass every test that pods cannot change."""
-        cluster = self.cluster
-        if self._matched_at != cluster.host_changes.end:
-            mask = cluster.with_room(self.least.amounts, np.ones(len(cluster.nodes), bool), when_empty=True)
-            for formula in self._fixed_tests:
-                if not mask.any():
-                    break
-                mask &= self.term(formula).values() > 0
-            self._matching = mask if mask.any() and not self.ambiguity() else None
-            self._matched_at = cluster.host_changes.end
+        if self.policy.superseded:
+            return None
+        if self._matched_at != self.cluster.changed_hosts.end:
+            self._mask = self._match()
+            self._matching = None if self._mask is None or self.ambiguity() else self._mask
+            self._matched_at, self._layout = self.cluster.changed_hosts.end, self.cluster.layout
+            self.release()
         return self._matching
+
+    def _match(self) -> Mask | None:
+        """Looks only at the nodes that have changed, where it can."""
+        cluster = self.cluster
+        changed = cluster.changed_hosts.since(self._matched_at)
+        doubtful = np.zeros(len(cluster.nodes), bool)
+        if changed is None or (self._mask is not None and self._layout != cluster.layout):
+            doubtful[:], mask = True, np.zeros_like(doubtful)
+        else:
+            doubtful[cluster.rows_of(changed)] = True
+            mask = np.zeros_like(doubtful) if self._mask is None else self._mask & ~doubtful
+        rows = cluster.with_room(self.least.amounts, doubtful, when_empty=True).nonzero()[0]
+        mask[self._passing(self._fixed_tests, rows)] = True
+        return mask if mask.any() else None
 
     def possible_rows(self) -> Rows:
         """The nodes that would take a pod if they were empty."""
         matching = self.matching()
-        return NO_ROWS if matching is None else self._passing(matching.nonzero()[0], when_empty=True)
+        return (
+            NO_ROWS
+            if matching is None
+            else self._passing(self.changing_tests, matching.nonzero()[0], when_empty=True)
+        )
 
     def open_rows(self) -> Rows:
         """The nodes that would take a pod now."""
@@ -154,7 +203,7 @@ class Shape:
         among = matching & cluster.empty if self.demand.exclusive else matching
         rows = cluster.with_room(self.least.amounts, among).nonzero()[0]
         self._full_at = -1 if len(rows) else cluster.releases.end
-        return self._passing(rows, when_empty=False)
+        return self._passing(self.changing_tests, rows)
 
     def has_room(self, node: Node) -> bool:
         return node.has_room(self.least.amounts) and not (self.demand.exclusive and node.pods)
@@ -162,10 +211,10 @@ class Shape:
     def _has_room_on(self, rows: list[int], matching: Mask) -> bool:
         return any(matching[row] and self.has_room(self.cluster.nodes[row]) for row in rows)
 
-    def _passing(self, rows: Rows, *, when_empty: bool) -> Rows:
-        for formula in self.changing_tests:
+    def _passing(self, tests: list[Formula], rows: Rows, *, when_empty: bool = False) -> Rows:
+        for formula in tests:
             if len(rows):
-                rows = rows[self.term(formula, when_empty=when_empty).values(rows) > 0]
+                rows = rows.compress(self.term(formula, when_empty=when_empty).values(rows))
         return rows
 
 
@@ -174,52 +223,85 @@ def is_scarce(resource: str) -> bool:
     return "/" in resource and "kubernetes.io/" not in resource
 
 
-def _tests(request: Request, policy: Policy) -> list[Test]:
-    def clauses(text: str | None, author: Author, source: str) -> list[Test]:
-        return [
-            Test(
-                formula_over(("holds", each), each.holds, [each], policy.nodes.rank),
-                each.expression.text,
-                source,
-                each,
-            )
-            for each in bind_clauses(text, author)
-        ]
-
-    rules = request.submission.rules
+def _tests(request: Request, policy: Policy, effort: Effort) -> list[Test]:
+    submission, queue, node_rank = request.submission, f"Queue {request.owner.queue}", policy.nodes.rank
+    of_template, welcome, _ = _pod_formulas(submission.rules)
     return [
-        *clauses(request.queue.requirements, Author.ADMIN, f"Queue {request.owner.queue}"),
-        *(Test(formula, text, "template") for text, formula in rules.tests()),
-        *clauses(request.submission.spec.requirements, Author.JOB, "job"),
-        Test(rules.welcome()),
+        *(
+            _admin_test(each, queue, node_rank)
+            for each in bind_clauses(request.queue.requirements, Author.ADMIN)
+        ),
+        *_accepts_test(request.queue.accepts if request.demand.elastic else None, queue),
+        *of_template,
+        *(Test(any_of(terms), text, "template") for text, terms in submission.situation.storage.reach),
+        *(
+            _own_test(each, node_rank, effort)
+            for each in bind_clauses(submission.spec.requirements, Author.JOB)
+        ),
+        welcome,
         *map(Test, policy.nodes.starts),
     ]
 
 
-def _keys(request: Request, policy: Policy) -> list[Key]:
+def _keys(request: Request, policy: Policy, effort: Effort) -> list[Key]:
     submission, node_rank = request.submission, policy.nodes.rank
+    rank, prefer = submission.spec.rank, tuple(request.queue.prefer)
     formulas = {
-        "queue's tier": _tier(request.queue.prefer, node_rank),
-        "job's rank": _rank(submission.spec.rank, node_rank),
+        "queue's tier": _tier(prefer, node_rank) if prefer else None,
+        "job's rank": _rank(bind(rank, Author.JOB), node_rank, effort) if rank is not None else None,
         "node's rank": node_rank,
-        "node affinity": submission.rules.affinity(),
+        "node affinity": _pod_formulas(submission.rules)[2],
     }
     return [Key(name, formula) for name, formula in formulas.items() if formula]
 
 
-def _tier(prefer: list[str], node_rank: Formula | None) -> Formula | None:
+# Most shapes are new mixtures of the same few parts, so the parts are made once.
+
+
+@lru_cache(maxsize=256)
+def _pod_formulas(rules: PodRules) -> tuple[list[Test], Test, Formula | None]:
+    tests = [Test(formula, text, "template") for text, formula in rules.tests()]
+    return tests, Test(rules.welcome()), rules.affinity()
+
+
+@lru_cache(maxsize=256)
+def _admin_test(clause: Bound, source: str, node_rank: Formula | None) -> Test:
+    formula = formula_over(("holds", clause), clause.holds, [clause], node_rank, test=True)
+    return Test(formula, clause.expression.text, source, clause)
+
+
+def _accepts_test(text: str | None, source: str) -> list[Test]:
+    """An open range is no way round what a queue accepts."""
+    if text is None:
+        return []
+    read = bind(text, Author.ADMIN).job_names
+    formula = Formula(
+        ("accepts", text), lambda _, ad, now: is_true(judge_job(text, ad, now)), frozenset(), read, test=True
+    )
+    return [Test(formula, text, source)] if formula.reads_grant else []
+
+
+@lru_cache(maxsize=1024)
+def _own_test(clause: Bound, node_rank: Formula | None, effort: Effort) -> Test:
+    def holds(node: Node, ad: JobAd, now: float) -> bool:
+        return is_true(effort.evaluate(clause, node, ad, now))
+
+    formula = formula_over(("holds", clause), holds, [clause], node_rank, test=True)
+    return Test(formula, clause.expression.text, "job", clause)
+
+
+@lru_cache(maxsize=256)
+def _tier(prefer: tuple[str, ...], node_rank: Formula | None) -> Formula:
     tiers = [bind(text, Author.ADMIN) for text in prefer]
 
     def tier(node: Node, ad: JobAd, now: float) -> float:
         return -next((at for at, each in enumerate(tiers, 1) if each.holds(node, ad, now)), math.inf)
 
-    return formula_over(("tier", *tiers), tier, tiers, node_rank) if tiers else None
+    return formula_over(("tier", *tiers), tier, tiers, node_rank)
 
 
-def _rank(text: str | None, node_rank: Formula | None) -> Formula | None:
-    if text is None:
-        return None
-    rank = bind(text, Author.JOB)
+@lru_cache(maxsize=1024)
+def _rank(rank: Bound, node_rank: Formula | None, effort: Effort) -> Formula:
     return formula_over(
-        ("rank", rank), lambda node, ad, now: rank_of(rank.value(node, ad, now)), [rank], node_rank
+        ("rank", rank), lambda node, ad, now: rank_of(effort.evaluate(rank, node, ad, now)), [rank], node_rank
     )

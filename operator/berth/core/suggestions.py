@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+import numpy as np
+
 from berth.api.units import CORE, CPU, MEMORY, MIB, PODS, Span, format_amount, format_duration
 from berth.core.demand import Demand, freeze
 from berth.core.holds import Holds
@@ -18,7 +20,9 @@ def suggest(line: Line, budget: Budget, holds: Holds) -> str | None:
     for change, variant in _variants(line, budget, holds):
         if budget.overrun(variant.accounts, variant.least_charge):
             continue
-        if len(Search(variant, budget, holds).available_rows()) >= variant.size:
+        variant.batches = line.batches
+        search = Search(variant, budget, holds)
+        if len(search.arranged(search.available_rows())) == variant.size:
             return f"it would start now {change}"
     return None
 
@@ -40,7 +44,8 @@ def _variants(line: Line, budget: Budget, holds: Holds) -> Iterator[tuple[str, L
             )
     for change, demand in _smaller_demands(line, budget):
         yield change, Line(line.key._replace(shape=shape.variant(demand=demand)))
-    if line.size > 1 and 0 < (size := len(Search(line, budget, holds).available_rows())) < line.size:
+    search = Search(line, budget, holds)
+    if line.size > 1 and 0 < (size := len(search.arranged(search.available_rows()))) < line.size:
         yield f"with nodes: {size}", Line(line.key._replace(size=size))
     own: list[Test] = [test for test in shape.tests if test.source in ("job", "template")]
     for test in own[:_CLAUSES_TRIED]:
@@ -58,17 +63,19 @@ def _smaller_demands(line: Line, budget: Budget) -> Iterator[tuple[str, Demand]]
         if resource == PODS or resource not in cluster.free:
             continue
         least = _with(demand, resource, 1)
-        offers = sorted(cluster.free[resource][shape.variant(demand=least).open_rows()].tolist())
+        rows = shape.variant(demand=least).open_rows()
         quotas = [
             budget.left(each, resource) // line.size for each in line.accounts if resource in each.limit.most
         ]
-        best = min([offers[-line.size] if len(offers) >= line.size else 0, *quotas]) - beside.get(resource, 0)
-        step = {CPU: CORE, MEMORY: MIB}.get(resource, 1)
-        best = best // step * step
-        whole = best + beside.get(resource, 0)
         # Under a ratio fewer cores would only be added back.
-        if best > 0 and whole < needed and not (resource == CPU and demand.ratio):
-            yield f"with {resource}: {format_amount(resource, best)}", _with(demand, resource, whole)
+        for among in (rows, holds.unheld(rows)) if not (resource == CPU and demand.ratio) else ():
+            offers = np.sort(cluster.free[resource][among])
+            best = min([int(offers[-line.size]) if len(offers) >= line.size else 0, *quotas])
+            step = {CPU: CORE, MEMORY: MIB}.get(resource, 1)
+            own = (best - beside.get(resource, 0)) // step * step
+            whole = own + beside.get(resource, 0)
+            if own > 0 and whole < needed:
+                yield f"with {resource}: {format_amount(resource, own)}", _with(demand, resource, whole)
 
 
 def _with(demand: Demand, resource: str, amount: int) -> Demand:

@@ -4,32 +4,43 @@ Nodes that agree on what a formula reads form a class. The formula is computed o
 spreads the results. When a node changes, only its class is looked up again.
 """
 
+from collections import OrderedDict
 from collections.abc import Callable, Hashable
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
+from weakref import WeakValueDictionary
 
 import numpy as np
+from numpy.typing import NDArray
 
 from berth.core.ads import Input, JobAd, ad_key
-from berth.core.cluster import NO_ROWS, Cluster, Numbers, Rows
+from berth.core.cluster import NO_ROWS, Cluster, Mask, Numbers, Rows
+from berth.core.effort import Deferred
 from berth.core.formulas import Formula
 from berth.core.nodes import Node
 
 K = TypeVar("K")
 V = TypeVar("V")
 
+SLOW_CLOCK = 60  # seconds for which results that read the time are kept, if they took more than one pass
+_EVERY_ROW = slice(None)
+_NOTHING: Mask = np.empty(0, bool)
+
 
 class Recent(Generic[K, V]):
-    """Shares the values that were used most recently. Whoever has one may keep it."""
+    """Shares the values that were used most recently, and any others that someone still has."""
 
     def __init__(self, size: int) -> None:
         self._size = size
-        self._values: dict[K, V] = {}
+        self._values: OrderedDict[K, V] = OrderedDict()
+        self._older: WeakValueDictionary[K, V] = WeakValueDictionary()
 
     def get(self, key: K, make: Callable[[], V]) -> V:
-        value = self._values.pop(key) if key in self._values else make()
-        self._values[key] = value
+        if (value := self._values.pop(key, None)) is None:
+            value = self._older.pop(key, None) if self._older else None
+        self._values[key] = value = make() if value is None else value
         if len(self._values) > self._size:
-            del self._values[next(iter(self._values))]
+            oldest, dropped = self._values.popitem(last=False)
+            self._older[oldest] = dropped
         return value
 
 
@@ -42,6 +53,7 @@ class Classes:
         changing = not when_empty and any(each.changing for each in inputs)
         self._journal = cluster.changes if changing else cluster.host_changes
         self._cursor = -1
+        self._policies = cluster.policies
         self._numbers: dict[Hashable, int] = {}
         self._of_row = NO_ROWS
 
@@ -49,9 +61,11 @@ class Classes:
         """Each row's class."""
         if self._cursor == self._journal.end:
             return self._of_row
-        nodes, changed = self._cluster.nodes, self._journal.since(self._cursor)
-        if len(self.examples) > 4 * len(nodes) + 1000:  # most are of states that no node is in any more
-            self.examples, self._numbers, changed = [], {}, None
+        cluster = self._cluster
+        nodes, changed = cluster.nodes, self._journal.since(self._cursor)
+        # An example carries its node's policies, and in time most stand for states that no node is in.
+        if self._policies is not cluster.policies or len(self.examples) > 4 * len(nodes) + 1000:
+            self.examples, self._numbers, self._policies, changed = [], {}, cluster.policies, None
         if changed is None:
             self._of_row = np.array([self._classify(node) for node in nodes], np.intp)
         else:
@@ -69,6 +83,12 @@ class Classes:
         return number
 
 
+def distinct(numbers: Rows) -> list[int]:
+    """Of some classes, in order."""
+    found: list[int] = (np.bincount(numbers).nonzero()[0] if len(numbers) > 1 else numbers).tolist()
+    return found
+
+
 class Term:
     """A formula for one job, and for all that agree with it on what the formula reads."""
 
@@ -78,27 +98,48 @@ class Term:
         self._formula = formula
         self._ad = ad
         self._examples: list[Node] | None = None
-        self._results: Numbers = np.empty(0)  # by class; NaN until computed
+        self._results: NDArray[Any] = _NOTHING  # by class
+        self._known = _NOTHING
         self._computed = 0
         self._computed_at = 0.0
+        self._clock = 1
 
-    def values(self, rows: Rows | slice = slice(None)) -> Numbers:
+    def values(self, rows: Rows | slice = _EVERY_ROW) -> NDArray[Any]:
+        """A mask for a test, and numbers for anything else. Raises Deferred."""
         classes = self._classes.of_rows()[rows]
-        examples, now = self._classes.examples, self._cluster.now
-        if examples is not self._examples or (self._formula.timed and int(now) != int(self._computed_at)):
-            self._examples, self._results, self._computed, self._computed_at = examples, np.empty(0), 0, now
+        examples = self._classes.examples
+        if examples is not self._examples or (self._formula.timed and self._is_outdated()):
+            self._examples, self._computed, self._computed_at = examples, 0, self._cluster.now
+            self._results, self._known = np.empty(0, bool if self._formula.test else float), _NOTHING
         if self._computed < len(examples):
-            if len(self._results) < len(examples):
-                self._results = np.concatenate([self._results, np.full(len(examples), np.nan)])
-            values = self._results[classes]
-            unknown = np.isnan(values).nonzero()[0]
-            if not len(unknown):
-                return values
-            wanted = classes[unknown]
-            for number in (np.unique(wanted) if len(wanted) > 1 else wanted).tolist():
-                self._results[number] = self._formula.compute(examples[number], self._ad, now)
+            if len(self._known) < len(examples):
+                self._grow(len(examples) * 5 // 4)
+            known = self._known.take(classes)
+            if np.count_nonzero(known) < len(classes):
+                self._compute(examples, distinct(classes[~known]))
+        return self._results.take(classes)
+
+    def _is_outdated(self) -> bool:
+        return int(self._cluster.now) - int(self._computed_at) not in range(self._clock)
+
+    def _grow(self, size: int) -> None:
+        self._cluster.effort.step()
+        more = np.zeros(size - len(self._known), bool)
+        self._results, self._known = (
+            np.concatenate([self._results, more]),
+            np.concatenate([self._known, more]),
+        )
+
+    def _compute(self, examples: list[Node], numbers: list[int]) -> None:
+        compute, step, now = self._formula.compute, self._cluster.effort.step, self._cluster.now
+        try:
+            for number in numbers:
+                step()
+                self._results[number], self._known[number] = compute(examples[number], self._ad, now), True
                 self._computed += 1
-        return self._results[classes]
+        except Deferred:
+            self._clock, self._computed_at = SLOW_CLOCK, now  # or it would begin again each second
+            raise
 
 
 class Terms:
@@ -106,8 +147,8 @@ class Terms:
 
     def __init__(self, cluster: Cluster) -> None:
         self.cluster = cluster
-        self._classes: Recent[Hashable, Classes] = Recent(256)
-        self._terms: Recent[Hashable, Term] = Recent(4096)
+        self._classes: Recent[Hashable, Classes] = Recent(128)
+        self._terms: Recent[Hashable, Term] = Recent(1024)
 
     def classes(self, inputs: frozenset[Input], *, when_empty: bool = False) -> Classes:
         return self._classes.get((inputs, when_empty), lambda: Classes(self.cluster, inputs, when_empty))

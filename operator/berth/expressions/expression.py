@@ -37,7 +37,8 @@ class Expression:
         self._source = source  # what the tree's offsets count in
         self._shares = _shares(conjuncts(tree), steps)
         compiler = Compiler()
-        parts = [_guarded(compiler.compile(clause), self._allowance(clause)) for clause in self._shares]
+        self._codes = [(compiler.compile(clause), self._allowance(clause)) for clause in self._shares]
+        parts = [_guarded(code, steps) for code, steps in self._codes]
         self.references = tuple(compiler.references)
         self.compute = parts[0] if len(parts) == 1 else _all_of(parts)
 
@@ -56,6 +57,18 @@ class Expression:
             Expression(self._source[tree.start : tree.end], self._source, tree, share)
             for tree, share in self._shares.items()
         )
+
+    def measure(self, values: Sequence[Value]) -> tuple[Value, int]:
+        """As `compute`, with the steps that it took. Operators count by the length of the source."""
+        steps, results = len(self.text), []
+        for code, allowance in self._codes:
+            meter = Meter(allowance)
+            try:
+                results.append(code(values, meter))
+            except (LimitExceeded, UnicodeEncodeError):
+                results.append(ERROR)
+            steps += allowance - meter.steps
+        return results[0] if len(results) == 1 else self.compute(values), steps
 
     def explain(self, values: Sequence[Value]) -> str | None:
         """One line on why `compute` gave error, or gave undefined through a likely slip. Slow."""
