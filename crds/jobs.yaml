@@ -242,6 +242,9 @@ spec:
                       tooSmall:
                         type: integer
                         description: Nodes that could not take the job even when empty.
+                      overLimit:
+                        type: integer
+                        description: Nodes that the job would take whole, at a charge above one of its limits.
                       full:
                         type: integer
                         description: Nodes with no room now.

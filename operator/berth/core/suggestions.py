@@ -42,7 +42,7 @@ def _variants(line: Line, budget: Budget, holds: Holds) -> Iterator[tuple[str, L
                 f"with a walltime of {format_duration(walltime)}",
                 Line(line.key._replace(walltime=walltime)),
             )
-    for change, demand in _smaller_demands(line, budget):
+    for change, demand in _smaller_demands(line, budget, holds):
         yield change, Line(line.key._replace(shape=shape.variant(demand=demand)))
     search = Search(line, budget, holds)
     if line.size > 1 and 0 < (size := len(search.arranged(search.available_rows()))) < line.size:
@@ -52,7 +52,7 @@ def _variants(line: Line, budget: Budget, holds: Holds) -> Iterator[tuple[str, L
         yield f"without {test.text[:200]}", Line(line.key._replace(shape=shape.variant(without=test)))
 
 
-def _smaller_demands(line: Line, budget: Budget) -> Iterator[tuple[str, Demand]]:
+def _smaller_demands(line: Line, budget: Budget, holds: Holds) -> Iterator[tuple[str, Demand]]:
     shape: Shape = line.shape
     cluster, demand, beside = shape.cluster, shape.demand, dict(shape.demand.beside)
     if demand.exclusive:
