@@ -119,7 +119,7 @@ class Examination:
             "limit": overrun and overrun.account.limit.name,
             "suggestion": suggestion,
         }
-        verdict = "; ".join(filter(None, [verdict, shape.demand.note, suggestion]))
+        verdict = "; ".join(filter(None, [verdict, suggestion]))
         return plain_diagnosis(reason, verdict) | {field: value for field, value in details.items() if value}
 
     def _mask(self, rows: Rows) -> Mask:

@@ -267,7 +267,13 @@ class Scheduler:
             return None
         if line not in self._diagnoses:
             self._diagnoses[line] = self._examine(line)
-        return self._diagnoses[line]
+        diagnosis, note = self._diagnoses[line], line.shape.demand.note
+        # A running job's status has the note already.
+        return (
+            diagnosis | {"verdict": f"{diagnosis['verdict']}; {note}"}
+            if note and not job.running
+            else diagnosis
+        )
 
     def _examine(self, line: Line) -> Manifest:
         effort = self.cluster.effort
