@@ -14,7 +14,7 @@ from tests.chaos.rig import key_of
 from tests.support.objects import manifest
 from tests.support.proxy import Fault
 
-LEASE_SECONDS = 3
+LEASE_SECONDS = 4
 _AIM_SECONDS = 8
 
 FAULTS = {}  # by name: the function, and how many of it there are in a deck

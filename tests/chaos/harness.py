@@ -3,6 +3,7 @@
 The seed fixes the work and the order of the faults. What each fault hits depends on timing too.
 """
 
+import signal
 import tempfile
 import time
 from collections import Counter, defaultdict, deque
@@ -20,7 +21,7 @@ from tests.chaos.injector import sidecar_injector
 from tests.chaos.rig import Rig, key_of
 
 _FLAGS = ("--lease-seconds", str(LEASE_SECONDS), "--start-patience", "2", "--keep-pods", "10")
-_BACKLOG = 500  # unfinished tasks, above which the next step waits
+_BACKLOG = 250  # unfinished tasks, above which the next fault waits, so that faults and work keep in step
 _PATIENCE = 150  # seconds without progress
 _HOT_REFUSALS = 100  # of one request, in HOT_SECONDS
 _COUNTS = ("berth_running_tasks", "berth_waiting_tasks", "berth_limit_used", "berth_holds")
@@ -173,6 +174,7 @@ def main(seed, tasks, faults, pace, longest, only):
     def say(line):
         click.echo(f"{time.monotonic() - started:5.0f} s  {line}")
 
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     say(f"seed {seed}; the history and the logs go to {folder}")
     with Rig(folder, seed) as rig:
         run = Run(rig, seed, longest, only)

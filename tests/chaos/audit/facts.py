@@ -226,10 +226,15 @@ class World:
         self.policies = {}
         self.holds = []
         self.reported = set()  # the keys of Jobs and plain pods with an event about a lost race
+        self._absent_at = {}  # when each node that was ever deleted was last absent
         self._webhooks_changed = self._lead_taken = -math.inf
 
     def on(self, node):
         return [pod for pod in self.live if pod.node == node]
+
+    def was_lost(self, node):
+        """Whether it is gone, or Berth may think so."""
+        return node not in self.taints or self.now - self._absent_at.get(node, -math.inf) < STALE_SECONDS
 
     def apply(self, write):
         """Returns the Job or the Pod that was written, if it was one."""
@@ -258,12 +263,13 @@ class World:
     def write_off(self):
         """A force-deleted pod may run on, but is given up once its node is gone or it has stayed silent."""
         for pod in [pod for pod in self.live if pod.forced_at is not None]:
-            recent = self.machines[pod.node].recent(self.now)
-            if self.now - pod.forced_at > WRITTEN_OFF_SECONDS or None in recent:
+            if self.now - pod.forced_at > WRITTEN_OFF_SECONDS or self.was_lost(pod.node):
                 pod.written_off = True
                 del self.live[pod]
 
     def _node(self, name, value):
+        if value is None or (name in self._absent_at and name not in self.taints):
+            self._absent_at[name] = self.now
         if value is None:
             self.machines[name].set(self.now, None)
             self.taints.pop(name, None)

@@ -31,8 +31,7 @@ def exclusive(world, pod, live):
         seen = _known(world, other) or (pod.job and other.bound_revision < pod.created_revision)
         if other.exclusive or (pod.exclusive and seen):
             yield f"it shares {pod.node} with {other.key}, and one of them is exclusive"
-    replaced = None in world.machines[pod.node].recent(world.now)
-    if pod.exclusive and not replaced and EXCLUSIVE_TAINT not in world.taints[pod.node]:
+    if pod.exclusive and not world.was_lost(pod.node) and EXCLUSIVE_TAINT not in world.taints[pod.node]:
         yield f"it is exclusive, and {pod.node} has no taint"
 
 
