@@ -47,7 +47,7 @@ def _facts() -> Manifest:
         "passingTaints": [names.EXCLUSIVE_TAINT, names.HOLD_TAINT],
         "webhookConfiguration": webhook.CONFIGURATION_NAME,
         "webhookPath": webhook.PATH,
-        "webhook": webhook.webhook(),
+        "webhooks": webhook.webhooks(),
     }
 
 

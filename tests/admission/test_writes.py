@@ -153,6 +153,6 @@ def test_an_attribute_that_no_node_has_is_a_warning(site):
 def test_a_large_job_passes_and_a_deep_one_is_refused(site):
     site.alice.create(job("large", template=TEMPLATE | {"note": "x" * 1_000_000}))
     assert edit(site.alice, "large", priority=1)["spec"]["priority"] == 1
-    deep = json.loads('{"a":' * 700 + "1" + "}" * 700)
+    deep = json.loads('{"a":' * 300 + "1" + "}" * 300)
     result = kubectl(site, site.alice, job("deep", template=TEMPLATE | {"note": deep}), "create")
     assert "nested too deeply" in result.stderr

@@ -108,9 +108,9 @@ def test_helm_installs_and_upgrades_it_under_the_restricted_standard(cluster):
     cluster.wait_for(lambda: len(cluster.list("pods", SYSTEM_NAMESPACE)) == 6, "two pods of each component")
 
     def certificate_and_its_users():
-        (webhook,) = cluster.get("mutatingwebhookconfiguration", "berth")["webhooks"]
+        webhooks = cluster.get("mutatingwebhookconfiguration", "berth")["webhooks"]
         data = cluster.get("secret", "berth-admission", SYSTEM_NAMESPACE)["data"]
-        assert webhook["clientConfig"]["caBundle"] == data["ca.crt"]
+        assert {each["clientConfig"]["caBundle"] for each in webhooks} == {data["ca.crt"]}
         return data, cluster.get("deployment", "berth-admission", SYSTEM_NAMESPACE)["spec"]["template"]
 
     first = certificate_and_its_users()

@@ -19,7 +19,7 @@ NODE_ADDRESS = "10.88.0.1"
 API_ADDRESS = "10.96.0.1"
 SOCKET = "/run/containerd/containerd.sock"
 
-_CONTROLLERS = (*EVERYDAY_CONTROLLERS, "disruption", "endpointslice", "root-ca-cert-publisher")
+_CONTROLLERS = (*EVERYDAY_CONTROLLERS, "disruption", "endpointslice")
 _API_FLAGS = (
     "--bind-address=0.0.0.0",
     "--enable-aggregator-routing=true",
@@ -65,6 +65,13 @@ def real_node(folder):
             yield plane
         finally:
             _remove_containers(plane)
+
+
+def publish_authority(plane, namespace):
+    """Pods there mount it beside their token, and cannot start without it."""
+    data = {"ca.crt": plane.authority.certificate.decode()}
+    authority = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "kube-root-ca.crt"}}
+    plane.api.create(authority | {"data": data}, namespace)
 
 
 def _run(*words):
@@ -125,6 +132,7 @@ def _start_kubelet(plane, folder):
         "makeIPTablesUtilChains": False,
         "failSwapOn": False,
         "resolvConf": "",
+        "clusterDNS": [NODE_ADDRESS],  # nothing looks a name up, but the kubelet complains without one
         "evictionHard": {"memory.available": "100Mi"},
         "imageGCHighThresholdPercent": 100,
     }

@@ -1,9 +1,8 @@
 #!/bin/sh
 # `make test-node`: the image and the chart on a real kubelet. Arguments go to pytest.
-# Exits with 77 if this machine cannot run it. With --install, it first installs Debian's packages.
+# Exits with 77 if this machine cannot run it.
 set -eu
 cd "$(dirname "$0")/../.."
-packages="buildah busybox-static containerd containernetworking-plugins iproute2 mmdebstrap runc"
 
 cannot() {
     printf '\n%s\n' "################ THE NODE TESTS DID NOT RUN ################" "$1" \
@@ -24,14 +23,7 @@ isolated() {
 
 [ "$(id -u)" = 0 ] || cannot "They need root."
 isolated true 2>/dev/null || cannot "This machine does not allow new namespaces."
-if [ "${1:-}" = --install ]; then
-    shift
-    has_tools || ! command -v apt-get >/dev/null || {
-        # shellcheck disable=SC2086
-        apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends $packages >/dev/null
-    } || true
-fi
-has_tools || cannot "They need: apt-get install $packages"
+has_tools || cannot "They need: apt-get install $(xargs <tests/node/packages.txt)"
 
 BERTH_NODE_FOLDER=$(mktemp -d)
 export BERTH_NODE_FOLDER

@@ -8,8 +8,8 @@ passingTaints:
 - status-taint.cluster-autoscaler.kubernetes.io/berth-hold
 webhookConfiguration: berth
 webhookPath: /review
-webhook:
-  name: admission.berth.dev
+webhooks:
+- name: create.berth.dev
   admissionReviewVersions:
   - v1
   sideEffects: None
@@ -23,10 +23,24 @@ webhook:
     - v1alpha1
     operations:
     - CREATE
+    resources:
+    - '*'
+- name: update.berth.dev
+  admissionReviewVersions:
+  - v1
+  sideEffects: None
+  failurePolicy: Fail
+  timeoutSeconds: 10
+  reinvocationPolicy: IfNeeded
+  rules:
+  - apiGroups:
+    - berth.dev
+    apiVersions:
+    - v1alpha1
+    operations:
     - UPDATE
     resources:
     - '*'
   matchConditions:
-  - name: spec-is-new
-    expression: request.operation == 'CREATE' || has(object.spec) != has(oldObject.spec) || (has(object.spec) &&
-      object.spec != oldObject.spec)
+  - name: spec-changes
+    expression: has(object.spec) != has(oldObject.spec) || (has(object.spec) && object.spec != oldObject.spec)

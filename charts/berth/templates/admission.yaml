@@ -58,10 +58,12 @@ metadata:
   annotations: {{- toYaml . | nindent 4 }}
   {{- end }}
 webhooks:
-  - {{- toYaml $facts.webhook | nindent 4 }}
+  {{- range $facts.webhooks }}
+  - {{- toYaml . | nindent 4 }}
     clientConfig:
-      service: {name: berth-admission, namespace: {{ .Release.Namespace | quote }}, path: {{ $facts.webhookPath }}}
+      service: {name: berth-admission, namespace: {{ $.Release.Namespace | quote }}, path: {{ $facts.webhookPath }}}
       {{- with $authority }}
       caBundle: {{ . }}
       {{- end }}
+  {{- end }}
 {{- end }}

@@ -9,16 +9,23 @@ TIMEOUT_SECONDS = 10
 
 # The API server skips the call when this is false. So labels and finalizers can be changed, and the garbage
 # collector can work, while admission is down.
-_SPEC_IS_NEW = (
-    "request.operation == 'CREATE' || has(object.spec) != has(oldObject.spec)"
-    " || (has(object.spec) && object.spec != oldObject.spec)"
+_SPEC_CHANGES = (
+    "has(object.spec) != has(oldObject.spec) || (has(object.spec) && object.spec != oldObject.spec)"
 )
 
 
-def webhook() -> Manifest:
-    """An entry of a MutatingWebhookConfiguration, less its `clientConfig`."""
+def webhooks() -> list[Manifest]:
+    """The entries of a MutatingWebhookConfiguration, less their `clientConfig`.
+
+    A create has an entry of its own, since any condition would add a twentieth to its cost in the API server.
+    """
+    condition = {"matchConditions": [{"name": "spec-changes", "expression": _SPEC_CHANGES}]}
+    return [_webhook("CREATE"), _webhook("UPDATE") | condition]
+
+
+def _webhook(operation: str) -> Manifest:
     return {
-        "name": f"admission.{names.GROUP}",
+        "name": f"{operation.lower()}.{names.GROUP}",
         "admissionReviewVersions": ["v1"],
         "sideEffects": "None",
         "failurePolicy": "Fail",
@@ -28,9 +35,8 @@ def webhook() -> Manifest:
             {
                 "apiGroups": [names.GROUP],
                 "apiVersions": [names.VERSION],
-                "operations": ["CREATE", "UPDATE"],
+                "operations": [operation],
                 "resources": ["*"],  # which leaves out subresources
             }
         ],
-        "matchConditions": [{"name": "spec-is-new", "expression": _SPEC_IS_NEW}],
     }

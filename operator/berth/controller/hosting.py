@@ -1,6 +1,7 @@
 """How Berth's processes run under kopf: with Berth's own login, and none of kopf's bookkeeping on objects."""
 
 import logging
+import os
 from typing import Any
 
 import aiohttp
@@ -10,6 +11,8 @@ from berth.kube.client import Client
 
 
 def kopf_settings() -> kopf.OperatorSettings:
+    # Or kopf names itself from DNS and the password file, where a container's user has no entry.
+    os.environ.setdefault("POD_ID", "berth")
     settings = kopf.OperatorSettings()
     settings.posting.enabled = False
     settings.scanning.disabled = True

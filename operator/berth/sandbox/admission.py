@@ -39,7 +39,7 @@ def register(plane: ControlPlane, port: int) -> None:
     }
     configuration = {
         "metadata": {"name": webhook.CONFIGURATION_NAME},
-        "webhooks": [webhook.webhook() | {"clientConfig": client}],
+        "webhooks": [each | {"clientConfig": client} for each in webhook.webhooks()],
     }
     plane.api.request("POST", _CONFIGURATIONS, configuration)
 

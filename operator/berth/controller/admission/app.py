@@ -12,7 +12,7 @@ import kopf
 from berth.api import names
 from berth.controller.admission.judge import ForbiddenError, Judge, check_policy
 from berth.controller.admission.picture import POLICIES, Picture
-from berth.controller.admission.server import Server
+from berth.controller.admission.server import REQUEST, Server
 from berth.controller.hosting import kopf_settings, logged_in_registry
 from berth.errors import BerthError
 from berth.kube.client import ApiError, Client
@@ -49,16 +49,17 @@ def _handlers(client: Client, judge: Judge) -> kopf.OperatorRegistry:
     registry = logged_in_registry(client)
 
     @kopf.on.mutate(names.GROUP, names.VERSION, JOBS.plural, registry=registry)
-    async def admit_job(*, patch: kopf.Patch, warnings: list[str], **request: Any) -> None:
-        job, old, user = dict(request["body"]), request["old"], request["userinfo"]
+    async def admit_job(*, patch: kopf.Patch, warnings: list[str], **_: Any) -> None:
+        request = REQUEST.get()
+        job, old, user = request["object"], request.get("oldObject"), request["userInfo"]
         with _refusals():
-            admitted = await (judge.create(job, user) if old is None else judge.update(dict(old), job, user))
+            admitted = await (judge.create(job, user) if old is None else judge.update(old, job, user))
         patch["spec"] = admitted.stamp
         warnings.extend(map(one_line, admitted.warnings[:MAX_WARNINGS]))
 
-    async def admit_policy(*, body: kopf.Body, **_: Any) -> None:
+    async def admit_policy(**_: Any) -> None:
         with _refusals():
-            check_policy(dict(body))
+            check_policy(REQUEST.get()["object"])
 
     for resource in POLICIES:
         kopf.on.mutate(names.GROUP, names.VERSION, resource.plural, registry=registry)(admit_policy)

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import orjson
+
 from berth.api import names
 from berth.api.fields import InvalidError, Manifest
 from berth.api.job import parse_job
@@ -58,7 +60,7 @@ class Judge:
         return Admitted(stamp, warnings)
 
     async def _check(self, job: Manifest) -> list[str]:
-        parse_job(job)
+        _check_depth(job)
         review = await self._picture.review(job)
         if review.rejection is not None:
             raise ForbiddenError(review.rejection)
@@ -89,6 +91,14 @@ def _stamped(job: Manifest, stamp: Manifest) -> Manifest:
     """As it would be stored. A request's own status is never stored, so it is not believed."""
     spec = {key: value for key, value in ((job.get("spec") or {}) | stamp).items() if value is not None}
     return {key: job[key] for key in ("apiVersion", "kind", "metadata")} | {"spec": spec}
+
+
+def _check_depth(job: Manifest) -> None:
+    """The operator must be able to write the template into a pod."""
+    try:
+        orjson.dumps(job)
+    except orjson.JSONEncodeError:
+        raise InvalidError("spec: is nested too deeply") from None
 
 
 def _overruled(job: Manifest, stamp: Manifest) -> list[str]:

@@ -6,6 +6,7 @@ import time
 from functools import partial
 
 from berth.api.fields import Manifest
+from berth.api.job import parse_job
 from berth.core.scheduler import Review, Scheduler
 from berth.kube.client import ApiError, Client
 from berth.kube.resources import JOB_LIMITS, NODE_POLICIES, NODE_RESERVATIONS, NODES, QUEUES, Resource
@@ -28,9 +29,11 @@ class Picture:
         ]
 
     async def review(self, job: Manifest) -> Review:
+        """Raises InvalidError."""
         review = self._scheduler.review(job, time.time())
         if review.rejection is None:
             return review
+        parse_job(job)  # to tell a malformed job from one that policy rejects
         # One file may hold a Queue and then its first Job, which can get here before the watch's event.
         with contextlib.suppress(TimeoutError, ApiError):
             async with asyncio.timeout(CATCH_UP_SECONDS):

@@ -7,6 +7,7 @@ import asyncio
 import logging
 import ssl
 from collections.abc import AsyncIterator
+from contextvars import ContextVar
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any, cast
@@ -16,6 +17,7 @@ import orjson
 from aiohttp import web
 
 from berth.api import webhook
+from berth.controller.admission.edits import IDENTITY
 from berth.errors import BerthError
 from berth.kube.codec import Json, decode
 
@@ -23,6 +25,9 @@ MAX_REQUEST_BYTES = 8 << 20  # an update carries the object twice, and the API s
 CERTIFICATE_POLL_SECONDS = 2.0
 _FILES = ("tls.crt", "tls.key")
 _REASONS = {HTTPStatus.BAD_REQUEST: "BadRequest", HTTPStatus.FORBIDDEN: "Forbidden"}
+
+# The whole of the AdmissionRequest being handled, of which kopf passes on only an outline.
+REQUEST: ContextVar[Json] = ContextVar("request")
 
 log = logging.getLogger(__name__)
 
@@ -91,30 +96,25 @@ class Server:
 
     async def _review(self, request: web.Request) -> web.Response:
         try:
-            review = _trimmed(decode(await request.read()))
-            reply = await self._answer(review)
+            review = decode(await request.read())
+            REQUEST.set(review["request"])
+            reply = cast(Json, await self._kopf(cast(Any, review | {"request": _outline(review["request"])})))
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise web.HTTPBadRequest(text=f"not an AdmissionReview: {error!r}") from None
         if status := reply["response"].get("status"):
             status["reason"] = _REASONS.get(status["code"], "InternalError")
         return web.Response(body=orjson.dumps(reply), content_type="application/json")
 
-    async def _answer(self, review: Json) -> Json:
-        try:
-            return cast(Json, await self._kopf(cast(Any, review)))
-        except RecursionError:
-            status = {"code": HTTPStatus.BAD_REQUEST.value, "message": "the object is nested too deeply"}
-            response = {"uid": review["request"]["uid"], "allowed": False, "status": status}
-            return {"apiVersion": review["apiVersion"], "kind": review["kind"], "response": response}
 
+def _outline(request: Json) -> Json:
+    """Only what kopf needs to pick a handler and patch the stamp.
 
-def _trimmed(review: Json) -> Json:
-    """kopf keeps a memo for each uid for ever, and copies and compares whatever else it is given."""
-    for key in ("object", "oldObject"):
-        if body := review["request"].get(key):
-            for unused in ("uid", "managedFields"):
-                body["metadata"].pop(unused, None)
-    return review
+    It would copy and compare the rest, at more than the cost of judging it, and keep a memo for each uid.
+    """
+    spec = request["object"].get("spec") or {}
+    # With no other key, kopf would remove the whole spec when it removes a stamp.
+    outline = {"template": None} | {field: spec[field] for field in IDENTITY if field in spec}
+    return request | {"object": {"spec": outline}, "oldObject": None}
 
 
 def _server_context() -> ssl.SSLContext:
