@@ -1,70 +1,54 @@
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: berth-view
-  labels:
-    {{- include "berth.labels" . | nindent 4 }}
-    rbac.authorization.k8s.io/aggregate-to-view: {{ .Values.rbac.aggregate | quote }}
-    berth.dev/aggregate-to-viewer: "true"
-rules:
-  - apiGroups: [berth.dev]
-    resources: [jobs, jobs/status, nodepolicies, queues, joblimits, nodereservations]
-    verbs: [get, list, watch]
----
-# No write on jobs/status: it is the record of what has run.
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: berth-edit
-  labels:
-    {{- include "berth.labels" . | nindent 4 }}
-    rbac.authorization.k8s.io/aggregate-to-edit: {{ .Values.rbac.aggregate | quote }}
-    berth.dev/aggregate-to-admin: "true"
-rules:
-  - apiGroups: [berth.dev]
-    resources: [jobs]
-    verbs: [get, list, watch, create, update, patch, delete, deletecollection]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: berth-view-cluster
-  labels:
-    {{- include "berth.labels" . | nindent 4 }}
-    berth.dev/aggregate-to-viewer: "true"
-rules:
-  {{- include "berth.readRules" . | nindent 2 }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: berth-edit-policy
-  labels:
-    {{- include "berth.labels" . | nindent 4 }}
-    berth.dev/aggregate-to-admin: "true"
-rules:
-  - apiGroups: [berth.dev]
-    resources: {{ include "berth.policyResources" . }}
-    verbs: [create, update, patch, delete, deletecollection]
-  # Admission asks for this verb before it lets someone change another user's Job.
-  - apiGroups: [berth.dev]
-    resources: [jobs]
-    verbs: [administer]
-{{- $roles := dict "viewer" .Values.rbac.viewers "admin" .Values.rbac.admins }}
-{{- range $role, $subjects := $roles }}
+{{- define "berth.viewRules" -}}
+- apiGroups: [berth.dev]
+  resources: [jobs, jobs/status, nodepolicies, queues, joblimits, nodereservations]
+  verbs: [get, list, watch]
+{{- end }}
+
+{{- /* No write on jobs/status: it is the record of what has run. */}}
+{{- define "berth.editRules" -}}
+- apiGroups: [berth.dev]
+  resources: [jobs]
+  verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+{{- end }}
+
+{{- define "berth.policyRules" -}}
+- apiGroups: [berth.dev]
+  resources: {{ include "berth.policyResources" . }}
+  verbs: [create, update, patch, delete, deletecollection]
+# Admission asks for this verb before it lets someone change another user's Job.
+- apiGroups: [berth.dev]
+  resources: [jobs]
+  verbs: [administer]
+{{- end }}
+
+{{- /*
+These list their rules and aggregate none: Kubernetes' controller can bring an aggregating role back as an
+uninstall deletes its parts, and the next install would then fail.
+*/}}
+{{- $roles := dict
+  "view" (list "view")
+  "edit" (list "edit")
+  "edit-policy" (list "policy")
+  "viewer" (list "read" "view")
+  "admin" (list "read" "view" "edit" "policy")
+}}
+{{- $subjects := dict "viewer" .Values.rbac.viewers "admin" .Values.rbac.admins }}
+{{- range $role, $parts := $roles }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: berth-{{ $role }}
-  labels: {{- include "berth.labels" $ | nindent 4 }}
-aggregationRule:
-  clusterRoleSelectors:
-    - matchLabels: {berth.dev/aggregate-to-viewer: "true"}
-    {{- if eq $role "admin" }}
-    - matchLabels: {berth.dev/aggregate-to-admin: "true"}
+  labels:
+    {{- include "berth.labels" $ | nindent 4 }}
+    {{- if has $role (list "view" "edit") }}
+    rbac.authorization.k8s.io/aggregate-to-{{ $role }}: {{ $.Values.rbac.aggregate | quote }}
     {{- end }}
-{{- with $subjects }}
+rules:
+  {{- range $parts }}
+  {{- include (printf "berth.%sRules" .) $ | nindent 2 }}
+  {{- end }}
+{{- with get $subjects $role }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
