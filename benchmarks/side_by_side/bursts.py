@@ -1,7 +1,11 @@
 """Scenarios that time a burst of work.
 
 Start-up and the first reading of the cluster are outside the clock on both sides. No kubelet runs unless a
-scenario needs pods to end.
+scenario needs pods to end. Scheduling CPU is that of the operator and its webhook, or of kube-scheduler and
+kube-controller-manager.
+
+Events count as writes. The peer makes one or more for each pod. Berth sends 25 a second and drops a backlog
+beyond 1,000; that trickle passes for quiet, so what is still queued when a run ends goes uncounted.
 """
 
 import asyncio

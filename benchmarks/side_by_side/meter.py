@@ -5,12 +5,13 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.side_by_side.stage import CONCURRENCY, HARNESS, Stage, together
 
 RATE = "pods a second"
-SCHEDULER_CPU = "scheduling CPU, ms a pod"
+NOISE = "other programs' CPU, % of the machine"
 
 _WRITES = {"POST", "PUT", "PATCH", "APPLY", "DELETE"}
 
@@ -37,6 +38,12 @@ async def count_writes(stage: Stage) -> Counter[str]:
     return writes
 
 
+def _machine_seconds() -> tuple[float, float]:
+    """Busy, and in all. A run is worth little if much of the first is not its own."""
+    times = psutil.cpu_times()
+    return times.user + times.nice + times.system, sum(times)
+
+
 class Meter:
     """Reading the API server's metrics costs it CPU, so they are read outside the CPU readings."""
 
@@ -53,6 +60,7 @@ class Meter:
 
     def start(self) -> None:
         self._cpu = self._stage.cpu_seconds()
+        self._machine = _machine_seconds()
         self.started = time.monotonic()
 
     async def spent(self) -> tuple[dict[str, float], dict[str, float]]:
@@ -63,9 +71,10 @@ class Meter:
     async def result(self, pods: int, ended: float, schedulers: Sequence[str] = ()) -> Result:
         """The clock stops at `ended`. Costs run on until all is quiet, so deferred work is charged."""
         await self._stage.settle()
+        busy, total = (now - then for now, then in zip(_machine_seconds(), self._machine, strict=True))
         cpu, writes = await self.spent()
         groups = {
-            SCHEDULER_CPU: schedulers,
+            "scheduling CPU, ms a pod": schedulers,
             "API server and etcd CPU, ms a pod": ["kube-apiserver", "etcd"],
             "simulated kubelet CPU, ms a pod": ["kubelet"],
             "harness CPU, ms a pod": [HARNESS],
@@ -75,5 +84,6 @@ class Meter:
             if used := [cpu[name] for name in members if name in cpu]:
                 figures[label] = 1000 * sum(used) / pods
         figures["API writes a pod"] = sum(writes.values()) / pods
+        figures[NOISE] = round(100 * max(busy - sum(cpu.values()), 0) / total)
         clock = {"pods": pods, "seconds": ended - self.started}
         return Result(figures, {"clock": clock, "cpuSeconds": cpu, "writes": writes})

@@ -7,7 +7,7 @@ from dataclasses import asdict
 from typing import Any
 
 from benchmarks.side_by_side import ceilings
-from benchmarks.side_by_side.meter import RATE, Result
+from benchmarks.side_by_side.meter import NOISE, RATE, Result
 from benchmarks.side_by_side.sides import BERTH, PEER
 
 Results = Mapping[str, Mapping[str, Sequence[Result]]]  # by scenario, then by side
@@ -32,7 +32,7 @@ def summarise(results: Results) -> Summary:
         ratios = {
             label: row[BERTH]["median"] / row[PEER]["median"]
             for label, row in figures.items()
-            if BERTH in row and PEER in row and row[PEER]["median"] and label != SHARE
+            if BERTH in row and PEER in row and row[PEER]["median"] and label not in (SHARE, NOISE)
         }
         runs_of = {side: [asdict(run) for run in runs] for side, runs in sides.items()}
         summary[scenario] = {"figures": figures, "ratios": ratios, "runs": runs_of}
