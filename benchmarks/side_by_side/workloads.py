@@ -1,9 +1,9 @@
 """The nodes and the work. Both sides' objects are made from one pod template."""
 
 from berth.api import names
+from berth.api.simulation import RUNTIME
 from berth.kube.codec import Json
 from berth.sandbox.nodes import node_manifest
-from berth.sandbox.workload import RUNTIME
 
 NAMESPACE = "default"
 TAG = "benchmark"  # the pod label by which a watcher picks out one piece of work
