@@ -105,11 +105,8 @@ class Examination:
             reason, verdict = Reason.LIMIT, self._at_limit(overrun)
         else:
             reason, verdict = self._not_now(shortfall)
-        suggestion = (
-            suggest(self._line, self._budget, self._holds)
-            if self._counts["available"] < self._line.size or overrun
-            else None
-        )
+        could_start = len(self._search.arranged(self._available.nonzero()[0])) == self._line.size
+        suggestion = None if could_start and not overrun else suggest(self._line, self._budget, self._holds)
         details = {
             "nodes": self._counts,
             "clauses": table,
