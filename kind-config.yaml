@@ -6,8 +6,8 @@ name: berth
 nodes:
   - role: control-plane
   - role: worker
-    labels: {type: type1}
+    labels: {type: type1, owner: des}
   - role: worker
-    labels: {type: type2}
+    labels: {type: type2, software: special}
   - role: worker
     labels: {type: type3}

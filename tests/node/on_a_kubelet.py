@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from berth.api import crds, names
+from berth.sandbox import admission
 from berth.sandbox.errors import SandboxError
 from tests.node.machine import NODE, publish_authority, real_node
 from tests.support.cluster import ROOT, SYSTEM_NAMESPACE, Cluster, operator_faults
@@ -43,6 +44,9 @@ def cluster():
             publish_authority(plane, namespace)
         try:
             run_helm(cluster, "install", "berth", CHART, values=VALUES)
+            # Helm does not wait for the API server to find the webhook's pods.
+            cluster.wait_for(lambda: admission.is_refusing(plane), "the webhook")
+            cluster.api.discover()  # or `job` would still mean batch/v1
             bind(cluster, "alice", "edit", "default")
             cluster.wait_for(lambda: may(cluster, "alice", "create", "jobs.berth.dev", "default"))
             cluster.alice = plane.user_kubeconfig("alice")
@@ -123,13 +127,13 @@ def test_admission_refuses_a_bad_expression(cluster):
 
 
 def test_the_kernel_enforces_a_memory_ratio(cluster):
-    cluster.create(manifest("JobLimit", "ratio", when='MY.Name == "hog"', memoryPerCore={"max": "128Mi"}))
+    cluster.create(manifest("JobLimit", "ratio", when='MY.Name == "hog"', memoryPerCore={"max": "512Mi"}))
     cluster.wait_for(lambda: cluster.status("joblimit", "ratio")["conditions"])
     # The pauses are for containerd, which can miss a kill that comes just as a container starts or ends.
     submit(cluster, "hog", "sleep 1; dd if=/dev/zero of=/dev/null bs=200M count=1 || { sleep 1; exit 137; }")
     assert ending(cluster, "hog") == ("Failed", "OutOfMemory")
     (pod,) = pods_of(cluster, "hog")
-    assert pod["spec"]["containers"][0]["resources"]["limits"]["memory"] == "32Mi"
+    assert pod["spec"]["containers"][0]["resources"]["limits"]["memory"] == "128Mi"
 
 
 def test_a_job_is_warned_at_its_walltime_and_then_killed(cluster):
