@@ -2,7 +2,7 @@
 
     python benchmarks/core.py [--json] [--nodes N] [PART...]
 
-Times are the process's CPU time, so they mean much the same on a busy machine. Memory is what tracemalloc sees
+Times are CPU time, so they mean much the same on a busy machine. Memory is what tracemalloc sees
 still allocated, in a run of its own.
 """
 
@@ -182,7 +182,7 @@ def one_shape(nodes: int) -> Figures:
 
 
 def mixed(nodes: int) -> Figures:
-    """1,000 shapes fill the cluster from cold; then, with tasks still waiting, the oldest end 128 at a time."""
+    """1,000 shapes fill the cluster from cold. Then, with tasks still waiting, 128 end in each pass."""
     run, specs = Run(nodes, pools=20), mixed_specs(1000)
     figures: Figures = {}
     with cost_of_decisions(run, figures, "whole run"):
@@ -234,7 +234,7 @@ def traced(build: Callable[[], object]) -> int:
 
 
 def memory(nodes: int) -> Figures:
-    """Bytes for each object, with ten pods to a node. Manifests come from JSON, so that they share nothing."""
+    """Bytes for each object, with ten pods to a node. Manifests come from JSON, and share nothing."""
     pods, run = 10 * nodes, Run(nodes, pools=20)
 
     def others() -> None:

@@ -14,6 +14,7 @@ from berth.errors import BerthError
 MAX_FILE_BYTES = 512 * 2**20
 MAX_DEPTH = 100
 MAX_ALIASED_VALUES = 1_000_000  # values that aliases add to a file when they are written out
+_CHARACTERS_PER_VALUE = 64  # a long string counts as many
 
 _SURROGATES = re.compile(r"(?<!\\)\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}")
 
@@ -47,6 +48,13 @@ class _Loader(yaml.CSafeLoader):
                 key.tag = "tag:yaml.org,2002:str"
         return super().construct_mapping(node, deep)
 
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        try:
+            return super().construct_object(node, deep)
+        except (LookupError, ValueError):
+            problem = f"is not a valid {node.tag.rpartition(':')[2]}"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark) from None
+
 
 def _text(loader: _Loader, node: yaml.ScalarNode) -> Any:
     return node.value
@@ -65,6 +73,8 @@ _Loader.add_constructor("tag:yaml.org,2002:int", _number)
 _Loader.add_constructor("tag:yaml.org,2002:float", _number)
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", _text)
 _Loader.add_constructor("tag:yaml.org,2002:value", _text)
+for _beyond_json in ("binary", "set", "omap", "pairs"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_beyond_json}", _Loader.construct_undefined)
 
 
 def read_text(path: str | Path) -> str:
@@ -132,6 +142,9 @@ def _check_size(text: str) -> None:
         elif isinstance(event, yaml.CollectionEndEvent):
             anchor, opened_at = open_collections.pop()
             sizes[anchor] = values - opened_at
+        elif isinstance(event, yaml.ScalarEvent):
+            sizes[event.anchor] = 1 + len(event.value) // _CHARACTERS_PER_VALUE
+            values += sizes[event.anchor] - 1
         elif isinstance(event, yaml.AliasEvent):
             values += sizes.get(event.anchor, 1)
             aliased += sizes.get(event.anchor, 1)

@@ -101,6 +101,8 @@ def _describe(path: str, problem: Any) -> str:
     field = ".".join(filter(None, steps)).replace(".[", "[")
     if problem["type"] == "missing":
         return f"{field}: is required"
+    if problem["type"] == "extra_forbidden":  # a field under its Python name
+        return f"{field}: unknown field; did you mean {to_camel(problem['loc'][-1])}?"
     if problem["type"] in ("model_type", "dict_type"):
         return f"{field}: must be a mapping"
     return f"{field}: {cause or problem['msg'].replace('Input should', 'must')}"

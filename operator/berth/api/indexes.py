@@ -44,8 +44,8 @@ class Array:
             raise ValueError(f"has more than {MAX_PARTS} parts; use ranges")
         self._ranges = sorted(parse_ranges(text), key=lambda part: part.start)
         self._offsets = [0, *accumulate(map(len, self._ranges))]
-        if len(self) > MAX_TASKS:
-            raise ValueError(f"has {len(self):,} tasks; the most is {MAX_TASKS:,}")
+        if self._offsets[-1] > MAX_TASKS:  # `len` itself has a limit
+            raise ValueError(f"has {self._offsets[-1]:,} tasks; the most is {MAX_TASKS:,}")
         for before, after in pairwise(self._ranges):
             if after.start <= before[-1]:
                 raise ValueError(f"{_format_range(before)} and {_format_range(after)} overlap or interleave")

@@ -170,7 +170,16 @@ class _ClaimSource(_Part):
     claim_name: str
 
 
+class _ClaimTemplate(_Part):
+    spec: Manifest
+
+
+class _Ephemeral(_Part):
+    volume_claim_template: _ClaimTemplate
+
+
 class _Volume(_Part):
+    ephemeral: _Ephemeral | None = None
     persistent_volume_claim: _ClaimSource | None = None
 
 
