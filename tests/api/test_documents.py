@@ -6,7 +6,15 @@ import pytest
 
 from berth.api.documents import DocumentError, load_file, load_text
 
-TEXT = "kind: Job\nspec: {walltime: 1:30:00, on: 2030-01-01T00:00:00Z}\n---\n---\nkind: Queue\nnote: |\n  a\n  b\n"
+TEXT = """kind: Job
+spec: {walltime: 1:30:00, on: 2030-01-01T00:00:00Z}
+---
+---
+kind: Queue
+note: |
+  a
+  b
+"""
 
 
 def bodies(documents):

@@ -74,7 +74,7 @@ _Loader.add_constructor("tag:yaml.org,2002:float", _number)
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", _text)
 _Loader.add_constructor("tag:yaml.org,2002:value", _text)
 for _beyond_json in ("binary", "set", "omap", "pairs"):
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_beyond_json}", _Loader.construct_undefined)
+    del _Loader.yaml_constructors[f"tag:yaml.org,2002:{_beyond_json}"]
 
 
 def read_text(path: str | Path) -> str:
