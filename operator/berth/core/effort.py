@@ -31,8 +31,8 @@ class Effort:
         self._user: str | None = None
         self._own: Collection[Bound] = ()
 
-    def renew(self, allowance: int = STEPS_PER_PASS) -> None:
-        self.deferred, self._allowance = False, allowance
+    def renew(self, allowance: int | None = None) -> None:
+        self.deferred, self._allowance = False, allowance or STEPS_PER_PASS
         self.spent.clear()
         self.end()
 
