@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from berth.controller.metrics import Metrics
+from berth.controller.rush import Rush
 from berth.core.scheduler import Scheduler
 from berth.core.settings import Settings
 from berth.kube.client import ApiError, Client
@@ -26,6 +27,7 @@ class Context:
     scheduler: Scheduler
     metrics: Metrics
     writer: Writer = field(default_factory=Writer)
+    rush: Rush = field(default_factory=Rush)
     news: asyncio.Event = field(default_factory=asyncio.Event)  # the core has facts that it has not acted on
     over: bool = False
 

@@ -33,6 +33,7 @@ class Events:
         while await self._any.wait():
             self._any.clear()
             while self._queued:
+                await self._context.rush.give_way()
                 await self._send(*self._queued.popleft())
 
     async def _send(self, job: Job, reason: str, message: str, warning: bool, at: float) -> None:

@@ -105,6 +105,7 @@ class Reports:
 
     def placed(self, attempt: Attempt) -> None:
         job = attempt.job
+        self._context.rush.count(len(attempt.occupants))
         if len(job.array) == 1 or (attempt.position, attempt.number) == (0, 1):
             self._events.post(job, "Scheduled", f"placed on {', '.join(attempt.nodes[:20])}")
         self.changed(job)
@@ -140,13 +141,11 @@ class Reports:
     async def _work(self, priority: Priority) -> None:
         while True:
             job = await self._turns[priority].get()
-            if (
-                priority is Priority.REPORT
-                and job.waiting
-                and (pause := self._no_diagnosis_before - time.monotonic()) > 0
-            ):
-                await asyncio.sleep(pause)
             sheet = self._sheets[job]
+            if priority is Priority.REPORT and sheet.due:
+                await self._context.rush.give_way()
+                if job.waiting and (pause := self._no_diagnosis_before - time.monotonic()) > 0:
+                    await asyncio.sleep(pause)
             if sheet.busy or not sheet.due:
                 continue
             sheet.busy = True
