@@ -1,4 +1,4 @@
-"""How long a line has gone unserved, and when that is long enough for it to go first.
+"""When a line has waited long enough to go first.
 
 Hours alone would be too slow behind a stream of short jobs, so waits are also measured in *turnovers*: one
 is complete when as many cores have been given back as were in use.
@@ -15,11 +15,15 @@ if TYPE_CHECKING:
     from berth.core.lines import Line
 
 OVERDUE_AFTER = 48 * 3600.0
-OVERDUE_TURNOVERS = 12
+OVERDUE_TURNOVERS = 24
+# A task that needs a whole node never finds a gap between small ones, so it is overdue sooner.
+WHOLE_NODE_OVERDUE_AFTER = 4 * 3600.0
+WHOLE_NODE_TURNOVERS = 3
+SERVED_FOR = 3600.0  # after its last task has ended, a set of peers still counts as being served
 
 
 class Peers:
-    """One user's jobs that ask for the same thing. Unlike a line, they outlast a change of policy."""
+    """Tasks of one user that do not age while one of them is being served."""
 
     __slots__ = ("__weakref__", "last_end", "running")
 
@@ -27,43 +31,53 @@ class Peers:
         self.running = 0
         self.last_end = -math.inf
 
+    def served(self, now: float) -> bool:
+        return self.running > 0 or now - self.last_end < SERVED_FOR
+
+    def end(self, now: float) -> None:
+        self.running, self.last_end = self.running - 1, now
+
 
 class Ageing:
     def __init__(self) -> None:
-        self.jumped_at: dict[str, float] = {}  # when each user last started a task for being overdue
-        self._peers: WeakValueDictionary[Hashable, Peers] = WeakValueDictionary()
-        self._turnovers = deque([-math.inf], maxlen=OVERDUE_TURNOVERS)
+        self.seniors: dict[str, Peers] = {}  # by user: tasks that started as the oldest of those overdue
+        self._alike: WeakValueDictionary[Hashable, Peers] = WeakValueDictionary()
+        self._turnovers = deque([-math.inf] * OVERDUE_TURNOVERS, maxlen=OVERDUE_TURNOVERS)
         self._in_use = self._peak = self._given_back = 0
+        self._whole_node_horizon = -math.inf
 
-    def horizon(self, now: float) -> float:
-        """A wait that began before this is overdue."""
-        return max(now - OVERDUE_AFTER, self._turnovers[0])
+    def horizons(self, now: float) -> tuple[float, float]:
+        """A wait that began before this is overdue: for most lines, and for those that need whole nodes."""
+        horizon = max(now - OVERDUE_AFTER, self._turnovers[0])
+        return horizon, max(horizon, self._whole_node_horizon)
 
-    def waiting_since(self, line: "Line", now: float) -> float:
-        """A line does not age while a like task runs, so that a backlog cannot shut newcomers out."""
+    def overtake(self, now: float) -> None:
+        """A small task has started. Where all tasks take whole nodes, none is at a disadvantage."""
+        self._whole_node_horizon = max(now - WHOLE_NODE_OVERDUE_AFTER, self._turnovers[-WHOLE_NODE_TURNOVERS])
+
+    def last_served(self, line: "Line", now: float) -> float:
+        """When a task like the line's last ran."""
         job = line.batches[0].job
         peers = job.peers or self.peers_of(job)
-        return now if peers.running else max(job.ready_at, line.last_start, peers.last_end)
+        return now if peers.running else max(line.last_start, peers.last_end)
 
     def peers_of(self, job: "Job") -> Peers:
+        """Its user's jobs that ask for the same thing. Unlike a line, they outlast a change of policy."""
         if job.peers is None:
-            job.peers = self._peers.setdefault(_kind(job), Peers())
+            job.peers = self._alike.setdefault(_kind(job), Peers())
         return job.peers
 
-    def start(self, peers: Peers, millicores: int) -> None:
-        peers.running += 1
+    def start(self, millicores: int) -> None:
         self._in_use += max(millicores, 1)
 
-    def end(self, peers: Peers, millicores: int, now: float) -> None:
-        peers.running, peers.last_end = peers.running - 1, now
+    def end(self, millicores: int, now: float) -> None:
         self._peak = max(self._peak, self._in_use)
         self._in_use -= max(millicores, 1)
         self._given_back += max(millicores, 1)
         if self._given_back >= self._peak:
             self._turnovers.append(now)
             self._peak = self._given_back = 0
-            horizon = self.horizon(now)
-            self.jumped_at = {user: at for user, at in self.jumped_at.items() if at >= horizon}
+            self.seniors = {user: each for user, each in self.seniors.items() if each.served(now)}
 
 
 def _kind(job: "Job") -> Hashable:

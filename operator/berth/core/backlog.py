@@ -1,13 +1,18 @@
 """Keeps every task that may start in the right line."""
 
-from collections import OrderedDict
+import math
+from collections import OrderedDict, deque
 from collections.abc import Hashable
 
 from berth.api.status import Reason
 from berth.core.demand import Refused
+from berth.core.effort import Deferred
 from berth.core.jobs import Batch, Job
+from berth.core.limits import Ledger
 from berth.core.lines import Line, LineKey
+from berth.core.lineup import Lineup
 from berth.core.policy import Policy
+from berth.core.rations import Rations
 from berth.core.request import Request, resolve
 from berth.core.shapes import Shape, shape_key
 from berth.core.terms import Recent, Terms
@@ -19,11 +24,15 @@ class Backlog:
     def __init__(self, terms: Terms) -> None:
         self.policy = Policy({})
         self.active: dict[Line, None] = {}
+        self.timed: dict[Line, None] = {}  # those of the active that read the time
+        self.lapses: dict[Line, None] = {}  # whose holds have lapsed
+        self.lineup = Lineup()
+        self.rations = Rations(Ledger(), 0)  # of the last pass
         self._terms = terms
         self._lines: dict[LineKey, Line] = {}
         self._shapes: Recent[Hashable, Shape] = Recent(20_000)
         # Lines that no node can serve stay out of the passes, each with the state of the hosts that it saw.
-        self._parked: OrderedDict[Line, int] = OrderedDict()
+        self._parked: dict[str, OrderedDict[Line, int]] = {}  # by user
 
     def set_policy(self, policy: Policy) -> None:
         """Every job must be lined up again afterwards."""
@@ -62,29 +71,74 @@ class Backlog:
             return
         for batch in job.batches.values() if not job.in_lines else [changed]:
             if batch is not None and batch.key and not batch.line and len(batch):
-                if batch.key not in self._lines:
-                    self._lines[batch.key] = line = Line(batch.key)
-                    self.active[line] = None
-                self._lines[batch.key].add(batch)
+                self._join(batch, batch.key)
         job.in_lines = True
 
-    def park(self, line: Line) -> None:
-        del self.active[line]
-        self._parked[line] = self._terms.cluster.host_changes.end
+    def park(self, line: Line, *, judged: bool = True) -> Reason:
+        """Take out a line that no node matches, or that is not yet `judged` for lack of time."""
+        self._deactivate(line)
+        lines = self._parked.setdefault(line.owner.user, OrderedDict())
+        lines[line], line.parked = self._terms.cluster.host_changes.end if judged else -1, True
+        lines.move_to_end(line, last=judged)
+        return Reason.AMBIGUOUS if line.shape.ambiguity() else Reason.UNSATISFIABLE
 
     def reconsider(self) -> bool:
-        """Bring back parked lines that a change of nodes has helped. True if more are left to look at."""
-        hosts = self._terms.cluster.host_changes.end
+        """Bring back parked lines that some node now matches, by users in turn. True if more are left."""
+        cluster, deferred = self._terms.cluster, False
+        hosts = cluster.host_changes.end
+        users = deque(user for user, lines in self._parked.items() if next(iter(lines.values())) != hosts)
         for _ in range(_RECONSIDERED_PER_PASS):
-            line = next(iter(self._parked), None)
-            if line is None or self._parked[line] == hosts:
-                return False
-            del self._parked[line]
-            if line.shape.matching() is None:
-                self._parked[line] = hosts
+            if not users:
+                break
+            user = users.popleft()
+            line = next(iter(self._parked[user]))
+            cluster.effort.begin(user, line.shape.own_expressions)
+            try:
+                matches = line.shape.matching() is not None
+            except Deferred:
+                deferred = True
+                continue
+            self._unpark(line)
+            if matches:
+                self._activate(line)
             else:
-                self.active[line] = None
-        return True
+                line.reason = self.park(line)
+            if (lines := self._parked.get(user)) and next(iter(lines.values())) != hosts:
+                users.append(user)
+        cluster.effort.end()
+        return deferred or bool(users)
+
+    def next_deadline(self, now: float) -> float:
+        """When a hold that makes no progress will move, or one that has lapsed may be taken again."""
+        self.lapses = {line: None for line in self.lapses if line.no_hold_before > now}
+        stalls = (line.hold.stalls_at for line in self.lineup.holders if line.hold)
+        times = (*stalls, *(line.no_hold_before for line in self.lapses))
+        return min((time for time in times if time > now), default=math.inf)
+
+    def _join(self, batch: Batch, key: LineKey) -> None:
+        if (line := self._lines.get(key)) is None:
+            line = self._lines[key] = Line(key)
+            self._activate(line)
+        line.add(batch)
+        if line.batches[0] is batch:
+            self.lineup.touched[line] = None
+
+    def _activate(self, line: Line) -> None:
+        self.active[line] = self.lineup.touched[line] = None
+        if line.shape.timed:
+            self.timed[line] = None
+
+    def _deactivate(self, line: Line) -> None:
+        for lines in (self.active, self.timed, self.lapses, self.lineup.touched):
+            lines.pop(line, None)
+        if line.slot >= 0:
+            self.lineup.touched[line] = None
+
+    def _unpark(self, line: Line) -> None:
+        lines, line.parked = self._parked[line.owner.user], False
+        del lines[line]
+        if not lines:
+            del self._parked[line.owner.user]
 
     def _judge(self, batch: Batch) -> None:
         job, history = batch.job, batch.history
@@ -115,8 +169,11 @@ class Backlog:
     def _leave(self, batch: Batch) -> None:
         if (line := batch.line) is None:
             return
+        if line.batches[0] is batch:
+            self.lineup.touched[line] = None
         line.remove(batch)
         if not line.batches:
             del self._lines[line.key]
-            self.active.pop(line, None)
-            self._parked.pop(line, None)
+            self._deactivate(line)
+            if line.parked:
+                self._unpark(line)

@@ -7,22 +7,23 @@ last pass's hold serves only to keep the choice steady.
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
 from berth.api.units import Amounts
-from berth.core.cluster import Cluster, Numbers, Rows
+from berth.core.cluster import Cluster, Mask, Numbers, Rows
 from berth.core.grants import fits, occupant_for, pod_charge
 from berth.core.limits import task_charge
 from berth.core.lines import Line
 from berth.core.nodes import Node, Occupant
-from berth.core.terms import RowCache
-from berth.core.windows import clear_start
+from berth.core.outlook import Outlook, ends_needed
+from berth.core.windows import LEAD_TIME, clear_start
 
 PATIENCE = 6 * 3600.0  # a hold behind pods of unknown end moves if none ends in this time, which then doubles
 LAPSE = 3600.0  # with nowhere to move to, it lapses for this long
 TAINTED_SHARE = 0.25  # of the nodes that are not dedicated; at least one
+_FIRST_LOOK = 16  # nodes, beyond those that the task needs
 
 
 @dataclass(eq=False)
@@ -39,7 +40,7 @@ class Hold:
         """When it moves or lapses, unless one of its blockers ends first."""
         return math.inf if self.certain else self.progress_at + PATIENCE * (1 << self.line.stalls)
 
-    @property
+    @cached_property
     def charge(self) -> Amounts:
         """What the holder will take of its limits."""
         shape = self.line.shape
@@ -109,21 +110,20 @@ class Holds:
         return {node.name for node in nodes} - set(shared[allowed:])
 
 
-def hold_for(line: Line, rows: Rows, previous: Hold | None) -> Hold | None:
+def hold_for(line: Line, rows: Rows, previous: Hold | None, outlook: Outlook) -> Hold | None:
     """A hold on those of the rows that will be free soonest."""
     cluster = line.shape.cluster
-    times = _start_times(line, rows)
-    best = _soonest(line, rows, times, previous)
+    best = same = _soonest(line, rows, previous, outlook)
     if best is None or previous is None:
         return best
-    mine = np.isin(rows, cluster.rows_of(previous.then)) if len(rows) > line.size else None
-    same = best if mine is None else _soonest(line, rows[mine], times[mine], None)
+    if best.then.keys() != previous.then.keys():
+        same = _soonest(line, rows[_held_by(previous, rows)], None, outlook)
     if same is None or same.then.keys() != previous.then.keys():
         return best
     if same.blockers >= previous.blockers:
         same.progress_at = previous.progress_at
     if cluster.now >= same.stalls_at:
-        return _move(line, rows, times, same)
+        return _move(line, rows, same, outlook)
     # Chasing guesses from node to node would drain none of them.
     return best if best.certain and best.start < same.start else same
 
@@ -138,25 +138,42 @@ def will_ever_fit(line: Line, rows: Rows) -> bool:
     return False
 
 
-def _move(line: Line, rows: Rows, times: Numbers, stalled: Hold) -> Hold | None:
-    cluster = line.shape.cluster
+def needs_whole_node(line: Line, node: Node) -> bool:
+    """Whether a pod that took a tenth of the node would be enough to keep the line's out."""
+    tenth = {resource: (amount + 8) // 10 for resource, amount in node.host.room.items()}
+    return not fits(line, Node(node.host, tenth, pods=1))
+
+
+def _held_by(hold: Hold, rows: Rows) -> Mask:
+    cluster = hold.line.shape.cluster
+    held = np.zeros(len(cluster.nodes), bool)
+    held[cluster.rows_of(hold.then)] = True
+    return held[rows]
+
+
+def _move(line: Line, rows: Rows, stalled: Hold, outlook: Outlook) -> Hold | None:
+    """To other nodes, though a gang keeps those that are ready."""
+    cluster, held = line.shape.cluster, _held_by(stalled, rows)
     line.stalls += 1
-    elsewhere = ~np.isin(rows, cluster.rows_of(stalled.then)) | (times <= cluster.now)
-    moved = _soonest(line, rows[elsewhere], times[elsewhere], None)
+    held[held] = _start_times(line, rows[held], outlook) > cluster.now
+    moved = _soonest(line, rows[~held], None, outlook)
     if moved is None:
         line.no_hold_before = cluster.now + LAPSE
     return moved
 
 
-def _soonest(line: Line, rows: Rows, times: Numbers, previous: Hold | None) -> Hold | None:
+def _soonest(line: Line, rows: Rows, previous: Hold | None, outlook: Outlook) -> Hold | None:
     cluster = line.shape.cluster
     if len(rows) < line.size:
         return None
+    if len(rows) > line.size + _FIRST_LOOK:
+        rows = _contenders(line, rows, previous, outlook)
+    times = _start_times(line, rows, outlook)
     if line.size == 1:
         chosen = [int(times.argmin())]
     else:
-        new = ~np.isin(rows, cluster.rows_of(previous.then if previous else ()))
-        chosen = np.lexsort([new, times])[: line.size].tolist()
+        keys = [~_held_by(previous, rows), times] if previous else [times]
+        chosen = np.lexsort(keys)[: line.size].tolist()
     held = [int(rows[at]) for at in chosen]
     start = _clear_of_windows(line, held, float(times[chosen[-1]]))
     if start == math.inf:
@@ -171,11 +188,29 @@ def _soonest(line: Line, rows: Rows, times: Numbers, previous: Hold | None) -> H
     return hold
 
 
-def _start_times(line: Line, rows: Rows) -> Numbers:
+def _contenders(line: Line, rows: Rows, previous: Hold | None, outlook: Outlook) -> Rows:
+    """Few of the rows, which include those that will be free soonest."""
+    shape, cluster, looked_at = line.shape, line.shape.cluster, line.size + _FIRST_LOOK
+    bounds = np.maximum(
+        outlook.not_free_before(shape.least.amounts, shape.demand.exclusive, rows), cluster.now
+    )
+    for reservation in shape.reservations:
+        opens, closes = reservation.window(cluster.now)
+        meets = reservation.nodes(cluster)[rows] & (bounds + (line.walltime or LEAD_TIME) > opens)
+        bounds[meets] = np.maximum(bounds[meets], closes)
+    likely = _held_by(previous, rows) if previous else np.zeros(len(rows), bool)
+    likely[np.argpartition(bounds, looked_at)[:looked_at]] = True
+    to_beat = np.sort(_start_times(line, rows[likely], outlook))[line.size - 1]
+    contenders: Rows = rows[likely | (bounds < to_beat)]
+    return contenders
+
+
+def _start_times(line: Line, rows: Rows, outlook: Outlook) -> Numbers:
     shape, cluster = line.shape, line.shape.cluster
-    if "free at" not in shape.caches or shape.timed:
-        shape.caches["free at"] = RowCache(cluster, partial(_free_at, line))
-    times = np.maximum(shape.caches["free at"].values(rows), cluster.now)
+    if len(rows) == 1 or shape.timed:
+        times = np.array([max(_free_at(line, cluster.nodes[row]), cluster.now) for row in rows.tolist()])
+    else:
+        times = np.maximum(outlook.column(("free at", shape), partial(_free_at, line), rows), cluster.now)
     if shape.reservations:
         reserved = np.logical_or.reduce([each.nodes(cluster)[rows] for each in shape.reservations])
         for at in reserved.nonzero()[0].tolist():
@@ -198,11 +233,10 @@ def _free_at(line: Line, node: Node) -> float:
     timeline = shape.cluster.timeline(node.name)
     gone = len(timeline) if shape.demand.exclusive or node.exclusives else 0
     for resource, needed in shape.least.amounts.items():
-        short, count = needed - node.free(resource), 0
-        while short > 0 and count < len(timeline):
-            short -= timeline[count].amounts.get(resource, 0)
-            count += 1
-        gone = max(gone, count)
+        if (short := needed - node.free(resource)) > 0 and gone < len(timeline):
+            gone = max(gone, ends_needed(timeline, resource, short))
+    if gone > len(timeline):
+        return math.inf
     if shape.changing_tests or shape.elastic:
         node = node.minus(*timeline[:gone])
         while not fits(line, node):

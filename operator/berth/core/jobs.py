@@ -1,6 +1,7 @@
 """A job's tasks and their attempts: what has run, what runs, what waits, and what an ending means."""
 
 from bisect import bisect_left, insort
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import TYPE_CHECKING, NamedTuple
@@ -74,12 +75,13 @@ class Attempt:
     priority: int = 0
     preemptible: bool = False
     peers: Peers | None = None
+    seniors: Peers | None = None
     stopping: Ending | None = None
     requests: Amounts = field(default_factory=dict)  # of the first container
     limits_memory: bool = False
     under_ratio: bool = False
     delegated: bool = False  # only kube-scheduler can bind it, for its claims
-    provision: list[str] = field(default_factory=list)  # claims whose volumes are still to be made
+    provision: Sequence[str] = ()  # claims whose volumes are still to be made
 
     @property
     def index(self) -> int:
@@ -109,6 +111,14 @@ class Batch:
 
 
 class Job:
+    __slots__ = (
+        *("__weakref__", "uid", "name", "namespace", "submitted", "sequence", "plain", "generation"),
+        *("submission", "problem", "obstacle", "suspended", "cancelled", "deleted", "ttl", "dependencies"),
+        *("ready_at", "array", "written_array", "finished", "failed", "succeeded", "histories", "running"),
+        *("batches", "peers", "untouched", "in_lines", "_next_untouched", "state", "verdict", "failure"),
+        *("disruption", "latest", "first_start", "last_start", "ended_at"),
+    )
+
     def __init__(self, uid: str, name: str, namespace: str, submitted: float, sequence: int) -> None:
         self.uid, self.name, self.namespace = uid, name, namespace
         self.submitted, self.sequence = submitted, sequence

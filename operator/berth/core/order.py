@@ -8,89 +8,164 @@ the users who have had least.
 """
 
 import heapq
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from berth.api.units import CORE, CPU
+from berth.core.ageing import SERVED_FOR, Peers
 from berth.core.cluster import UNKNOWN_RUNTIME
+from berth.core.jobs import Attempt
 from berth.core.lines import Line
+from berth.core.lineup import BY_COST, KEPT, OVERDUE, Entry, Lineup
 from berth.core.running import Running
 from berth.core.usage import HALF_LIFE
 
 HOLD_KEPT_AFTER = 8 * 3600.0
+BACKLOG = 32  # a user with more waiting tasks goes first for their age with one task at a time
 _WIDTH_POWER = 1 / 4  # narrow tasks can backfill, so wide ones have more need of the front
 _USAGE_POWER = 1 / 3
 _RUNNING_WEIGHT = 1 / 4  # running cores count at once, so that equal users take turns on an empty cluster
 
-_KEPT, _OVERDUE, _BY_COST = range(3)
-
-# Queue priority, whether it has no kept hold, job priority, class, time or cost, arrival, cost, the line.
-_Entry = tuple[int, bool, int, int, float, tuple[object, ...], float, Line]
 _Turn = tuple[int, int, float, tuple[object, ...], str]
 
 
-class Order:
-    def __init__(self, lines: Iterable[Line], running: Running, fair: bool, now: float) -> None:
-        self._usage, self._ageing, self._now = running.usage, running.ageing, now
-        self._horizon = self._ageing.horizon(now)
-        self._everyone = 1 + self._usage.of_everyone(now)
-        self._decayed: dict[str, float] = {}
-        self._entry = self._fair_entry if fair else _fifo_entry
-        self._lines: dict[str, list[_Entry]] = {}
-        for line in lines:
-            user = line.owner.user
-            if user in self._lines:
-                heapq.heappush(self._lines[user], self._entry(line))
-            else:
-                self._decayed[user] = self._usage.decayed(user, now) if fair else 0
-                self._lines[user] = [self._entry(line)]
-        self._turns = sorted(map(self._turn, self._lines))
+class _Own:
+    """One user's lines in one pass. They are drawn from the lineup only as they are needed."""
 
-    def __iter__(self) -> Iterator[Line]:
-        """The lines that are not done with, in no order."""
-        return (entry[-1] for entries in self._lines.values() for entry in entries)
+    __slots__ = ("decayed", "frontier", "heap", "passed_over", "rest")
+
+    def __init__(self, rest: Iterator[int], decayed: float) -> None:
+        self.rest, self.decayed = rest, decayed
+        self.heap: list[Entry] = []
+        self.frontier: Entry | None = None  # nothing in `rest` comes before this
+        self.passed_over = 0
+
+
+class Order:
+    def __init__(self, lineup: Lineup, running: Running, fair: bool, now: float) -> None:
+        self._lineup, self._fair, self._now = lineup, fair, now
+        self._usage, self._ageing = running.usage, running.ageing
+        self._horizons = self._ageing.horizons(now)
+        lineup.promote(self._horizons)
+        lineup.refresh(self._best_entry if fair else _fifo_entry, ages=fair)
+        self.alive = lineup.filled.copy()  # by slot; whoever clears one takes that line out of the pass
+        self._users = {
+            user: _Own(filter(self.alive.__getitem__, slots), self._usage.decayed(user, now) if fair else 0)
+            for user, slots in lineup.by_user.items()
+        }
+        self._drawn_early = set(lineup.holders) if fair else set()
+        for line in self._drawn_early:
+            heapq.heappush(self._users[line.owner.user].heap, self._entry(line))
+        for own in self._users.values():
+            self._draw(own)
+        if fair and self._users:
+            self._everyone = 1 + self._usage.of_everyone(now)
+            self._least_share = min(own.heap[0][-1].shape.share for own in self._users.values())
+        self._turns = sorted(map(self._turn, self._users))
+
+    def firsts(self) -> Iterator[tuple[Line, int]]:
+        """Each user's next line, with how many of theirs are left."""
+        for *_, user in self._turns:
+            own = self._users[user]
+            yield own.heap[0][-1], len(self._lineup.by_user[user]) - own.passed_over
 
     def first(self) -> Line | None:
-        return self._lines[self._turns[0][-1]][0][-1] if self._turns else None
+        while self._turns:
+            line = self._users[self._turns[0][-1]].heap[0][-1]
+            if self.alive[line.slot] and line.batches:
+                return line
+            self.advance(None)
+        return None
 
-    def advance(self, *, started: bool) -> None:
+    def advance(self, started: Attempt | None) -> None:
         """Be done with the first line. One that has started a task takes a new place for its next."""
-        _, rank, _, _, user = self._turns[0]
-        entries = self._lines[user]
-        line = heapq.heappop(entries)[-1]
-        if started and rank != _BY_COST:
-            self._ageing.jumped_at[user] = self._now
+        user = self._turns[0][-1]
+        own = self._users[user]
+        entry = heapq.heappop(own.heap)
+        line = entry[-1]
+        if started and entry[3] != BY_COST and not own.passed_over:
+            started.seniors = self._ageing.seniors.setdefault(user, Peers())
+            started.seniors.running += 1
         if started and line.batches:
-            heapq.heappush(entries, self._entry(line))
-        if entries:
+            heapq.heappush(own.heap, self._entry(line))
+        else:
+            self.alive[line.slot] = 0
+            own.passed_over += not started
+        if entry is own.frontier:
+            self._draw(own)
+        if own.heap:
             heapq.heapreplace(self._turns, self._turn(user))
         else:
             heapq.heappop(self._turns)
 
-    def _fair_entry(self, line: Line) -> _Entry:
-        shape, now = line.shape, self._now
-        cores = max(line.least_charge.get(CPU, 0) / CORE, 1)
-        # Short tasks are no way round fair share: to a user of the whole cluster, every task is a day long.
-        floor = HALF_LIFE * (self._decayed[line.owner.user] - cores) / self._everyone / shape.share
-        cost = max((line.walltime or UNKNOWN_RUNTIME) / cores**_WIDTH_POWER, floor)
-        since = self._ageing.waiting_since(line, now)
-        if now - HOLD_KEPT_AFTER >= max(since, line.held_since):
-            rank, measure = _KEPT, line.held_since
-        else:
-            rank, measure = (_OVERDUE, since) if since < self._horizon else (_BY_COST, cost)
-        arrival = line.batches[0].arrival
-        return -shape.queue.priority, rank != _KEPT, -line.priority, rank, measure, arrival, cost, line
+    def _draw(self, own: _Own) -> None:
+        for slot in own.rest:
+            filed = self._lineup.entries[slot]
+            line = filed[-1]
+            if line in self._drawn_early or not line.batches:
+                continue
+            if filed[3] == OVERDUE and (entry := self._entry(line))[3] == BY_COST:
+                heapq.heappush(own.heap, entry)
+                continue
+            heapq.heappush(own.heap, filed)
+            own.frontier = filed
+            return
+
+    def _best_entry(self, line: Line, *, served: bool = False) -> Entry:
+        batch = line.batches[0]
+        overdue = not served and batch.job.ready_at < self._horizons[line.whole_node]
+        rank, measure = (OVERDUE, batch.job.ready_at) if overdue else (BY_COST, _cost(line))
+        return -line.shape.queue.priority, True, -line.priority, rank, measure, batch.arrival, line.slot, line
+
+    def _entry(self, line: Line) -> Entry:
+        """A line does not age while a like task runs, so that an array cannot shut newcomers out."""
+        if not self._fair:
+            return _fifo_entry(line)
+        batch, served = line.batches[0], self._ageing.last_served(line, self._now)
+        if self._now - HOLD_KEPT_AFTER >= max(served, line.held_since, batch.job.ready_at):
+            return -line.shape.queue.priority, False, 0, KEPT, line.held_since, batch.arrival, line.slot, line
+        return self._best_entry(line, served=self._now - served < SERVED_FOR)
 
     def _turn(self, user: str) -> _Turn:
-        queue_priority, _, _, rank, measure, arrival, cost, line = self._lines[user][0]
-        if rank == _OVERDUE:
-            # One user's overdue lines jump the queue one at a time, however many there are.
-            measure = max(measure, self._ageing.jumped_at.get(user, measure))
-            rank = _OVERDUE if measure < self._horizon else _BY_COST
-        if rank == _BY_COST and cost:
-            cores = (1 - _RUNNING_WEIGHT) * self._decayed[user] + _RUNNING_WEIGHT * self._usage.running(user)
-            measure = cost * ((1 + cores) / line.shape.share) ** _USAGE_POWER
+        own = self._users[user]
+        queue_priority, _, _, rank, measure, arrival, _, line = own.heap[0]
+        if self._fair and (rank == BY_COST or self._backlog_is_served(user)):
+            share = line.shape.share / self._least_share
+            cores = (1 - _RUNNING_WEIGHT) * own.decayed + _RUNNING_WEIGHT * self._usage.running(user)
+            # Short tasks are no way round fair share: to a user of half the cluster, all are a day long.
+            floor = 2 * HALF_LIFE * (own.decayed - _cores(line)) / self._everyone / share
+            cost = min(max(measure if rank == BY_COST else _cost(line), floor), HALF_LIFE)
+            rank, measure = BY_COST, cost * (1 + cores / share) ** _USAGE_POWER
         return queue_priority, rank, measure, arrival, user
 
+    def _backlog_is_served(self, user: str) -> bool:
+        seniors = self._ageing.seniors.get(user)
+        if not (seniors and seniors.served(self._now)):
+            return False
+        lines = (self._lineup.entries[slot][-1] for slot in self._lineup.by_user[user][: BACKLOG + 1])
+        waiting = 0
+        for batch in (batch for line in lines for batch in line.batches):
+            if (waiting := waiting + len(batch)) > BACKLOG:
+                return True
+        return False
 
-def _fifo_entry(line: Line) -> _Entry:
-    return -line.shape.queue.priority, True, -line.priority, _BY_COST, 0, line.batches[0].arrival, 0, line
+
+def _cores(line: Line) -> float:
+    return max(line.least_charge.get(CPU, 0) / CORE, 1)
+
+
+def _cost(line: Line) -> float:
+    cost: float = (line.walltime or UNKNOWN_RUNTIME) / _cores(line) ** _WIDTH_POWER
+    return cost
+
+
+def _fifo_entry(line: Line) -> Entry:
+    return (
+        -line.shape.queue.priority,
+        True,
+        -line.priority,
+        BY_COST,
+        0,
+        line.batches[0].arrival,
+        line.slot,
+        line,
+    )

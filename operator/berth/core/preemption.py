@@ -5,31 +5,26 @@ from itertools import combinations
 
 import numpy as np
 
+from berth.api.units import PODS
 from berth.core import ranking
-from berth.core.cluster import Rows
+from berth.core.cluster import Column, Numbers, Rows
 from berth.core.grants import fits
 from berth.core.holds import Hold
 from berth.core.jobs import Attempt
 from berth.core.lines import Line
 from berth.core.nodes import Node, Occupant
-from berth.core.terms import RowCache
+from berth.core.outlook import Outlook, is_evictable, is_stopping
 
 _SETS_TRIED = 500  # on one node, in the search for fewer victims than the greedy choice has
 
 
-def preempt_for(line: Line, rows: Rows, order: list[ranking.Criterion]) -> tuple[Hold, list[Attempt]] | None:
+def preempt_for(
+    line: Line, rows: Rows, order: list[ranking.Criterion], outlook: Outlook
+) -> tuple[Hold, list[Attempt]] | None:
     """A hold on some of the rows, and the attempts to stop there. Those already stopping need no stopping."""
-    shape, cluster = line.shape, line.shape.cluster
-
-    def cost(node: Node) -> float:
-        found = _victims(line, node)
-        return len(found[0]) if found else math.inf
-
-    costs = shape.caches.setdefault("victims", RowCache(cluster, cost))
-    rows = rows[np.isfinite(costs.values(rows))]
-    if len(rows) < line.size:
+    cluster, chosen = line.shape.cluster, _cheapest(line, rows, order, outlook)
+    if not chosen:
         return None
-    chosen = ranking.best_rows(rows, [ranking.Criterion("victims", costs.values, False), *order], line.size)
     hold = Hold(line, cluster.now, {}, progress_at=cluster.now)
     attempts: dict[Attempt, None] = {}
     for row in chosen:
@@ -40,16 +35,47 @@ def preempt_for(line: Line, rows: Rows, order: list[ranking.Criterion]) -> tuple
     return hold, list(attempts)
 
 
+def _cheapest(line: Line, rows: Rows, order: list[ranking.Criterion], outlook: Outlook) -> list[int]:
+    """The nodes with the fewest victims. A bound stands in for each count until its node comes to the top."""
+    shape, nodes = line.shape, line.shape.cluster.nodes
+
+    def count(node: Node) -> float:
+        found = _victims(line, node)
+        return len(found[0]) if found else math.inf
+
+    counts, exact = np.full(len(nodes), math.inf), np.zeros(len(nodes), bool)
+    counts[rows] = _fewest_possible(line, rows, outlook)
+    order = [ranking.Criterion("victims", counts.take, highest_wins=False), *order]
+    key, looked_at = ("victims", shape, shape.timed and shape.cluster.now), line.size
+    while len(rows := rows[np.isfinite(counts[rows])]) >= line.size:
+        best = np.array(ranking.best_rows(rows, order, looked_at))
+        if not exact[best[: line.size]].all():
+            bounds, counts[best], exact[best] = counts[best], outlook.column(key, count, best), True
+            if (bounds != counts[best])[: line.size].any():
+                looked_at *= 8
+                continue
+        return [int(row) for row in best[: line.size]]
+    return []
+
+
+def _fewest_possible(line: Line, rows: Rows, outlook: Outlook) -> Numbers:
+    shape, priority, fewest = line.shape, line.shape.queue.priority, np.zeros(len(rows))
+    needs: dict[str, int | Column] = {**shape.least.amounts}
+    if shape.demand.exclusive:
+        needs[PODS] = shape.cluster.room[PODS][rows]
+    for resource, needed in needs.items():
+        short = needed - outlook.room_without(resource, -math.inf, rows)
+        fewest = np.maximum(fewest, np.ceil(short / outlook.largest_victim(resource, priority, rows).clip(1)))
+        fewest[outlook.room_without(resource, priority, rows) < needed] = math.inf
+    return fewest
+
+
 def _victims(line: Line, node: Node) -> tuple[list[Occupant], Node] | None:
     """The fewest pods that must go, and the node without them. The newest go first, to lose least work."""
     priority, needed = line.shape.queue.priority, line.shape.least.amounts
-    stopping, eligible = [], []
-    for occupant in line.shape.cluster.timeline(node.name):
-        if occupant.attempt and occupant.attempt.stopping:
-            stopping.append(occupant)
-        elif occupant.attempt and occupant.attempt.preemptible and occupant.attempt.priority < priority:
-            eligible.append(occupant)
-    node = node.minus(*stopping)
+    pods = line.shape.cluster.timeline(node.name)
+    eligible = [each for each in pods if is_evictable(each, priority)]
+    node = node.minus(*filter(is_stopping, pods))
     if not fits(line, node.minus(*eligible)):
         return None
     short = {name: amount - node.free(name) for name, amount in needed.items() if amount > node.free(name)}

@@ -86,7 +86,8 @@ def summary_of(job: Job, state: State, diagnosis: Manifest | None) -> tuple[str 
     else:
         progress = state.value.lower()
     if state is State.RUNNING and diagnosis:
-        return diagnosis["reason"], f"{progress}; {diagnosis['verdict']}{note}"
+        verdict = diagnosis["verdict"]
+        return diagnosis["reason"], f"{progress}; {verdict}{'' if note in verdict else note}"
     return None, progress + note
 
 

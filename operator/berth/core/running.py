@@ -2,12 +2,13 @@
 
 from collections import Counter
 
-from berth.api.units import CPU
+from berth.api.units import CPU, shared
 from berth.core.ads import JobAd
 from berth.core.ageing import Ageing
 from berth.core.cluster import UNKNOWN_RUNTIME, Cluster
 from berth.core.jobs import Attempt
 from berth.core.limits import Ledger, accounts_of, task_charge
+from berth.core.outlook import Outlook
 from berth.core.policy import Policy
 from berth.core.request import ad_with, base_ad, limits_for
 from berth.core.usage import Usage
@@ -19,13 +20,15 @@ class Running:
         self.ledger = Ledger()
         self.usage = Usage()
         self.ageing = Ageing()
+        self.outlook = Outlook(cluster)
         self.by_queue: Counter[str] = Counter()
         self._preemptible: Counter[int] = Counter()  # by queue priority
         self._cluster = cluster
         self._policy = Policy({})
 
-    def has_victims_below(self, priority: int) -> bool:
-        return any(count and level < priority for level, count in self._preemptible.items())
+    def preemptible_levels(self) -> list[int]:
+        """The priorities of the queues whose running attempts may be evicted."""
+        return [level for level, count in self._preemptible.items() if count]
 
     def add(self, attempt: Attempt) -> None:
         for occupant in attempt.occupants:
@@ -33,12 +36,14 @@ class Running:
             occupant.ends = attempt.started + (attempt.walltime or UNKNOWN_RUNTIME)
             occupant.ends_for_certain = attempt.walltime is not None
             self._cluster.add(occupant)
-        attempt.charge = task_charge([occupant.amounts for occupant in attempt.occupants], attempt.counters)
+        charge = task_charge([occupant.amounts for occupant in attempt.occupants], attempt.counters)
+        attempt.charge = shared(charge)
         self.attempts[attempt] = None
         self.by_queue[attempt.owner.queue] += 1
         self.usage.add(attempt.owner.user, attempt.charge.get(CPU, 0), attempt.started)
         attempt.peers = self.ageing.peers_of(attempt.job)
-        self.ageing.start(attempt.peers, attempt.charge.get(CPU, 0))
+        attempt.peers.running += 1
+        self.ageing.start(attempt.charge.get(CPU, 0))
         self._apply_policy(attempt)
 
     def remove(self, attempt: Attempt, now: float) -> None:
@@ -47,8 +52,9 @@ class Running:
         del self.attempts[attempt]
         self.by_queue[attempt.owner.queue] -= 1
         self.usage.add(attempt.owner.user, -attempt.charge.get(CPU, 0), now)
-        assert attempt.peers is not None
-        self.ageing.end(attempt.peers, attempt.charge.get(CPU, 0), now)
+        for peers in filter(None, (attempt.peers, attempt.seniors)):
+            peers.end(now)
+        self.ageing.end(attempt.charge.get(CPU, 0), now)
         self.ledger.add(attempt.accounts or (), attempt.charge, -1)
         self._preemptible[attempt.priority] -= attempt.preemptible
 
@@ -58,6 +64,7 @@ class Running:
         for attempt in self.attempts:
             attempt.accounts = None
             self._apply_policy(attempt)
+        self.outlook = Outlook(self._cluster)
 
     def _apply_policy(self, attempt: Attempt) -> None:
         policy = self._policy

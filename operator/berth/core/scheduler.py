@@ -189,14 +189,14 @@ class Scheduler:
         times = [
             self._surroundings.next_opening(),
             *(time for window in windows for time in window),
-            *(line.no_hold_before for line in self.backlog.active),
+            self.backlog.next_deadline(now),
         ]
         return min((time for time in times if time > now), default=math.inf)
 
     @property
     def reads_time(self) -> bool:
         """Whether a waiting job may start for no reason but the time, so that a pass is due every TICK."""
-        return self.backlog.policy.timed or any(line.shape.timed for line in self.backlog.active)
+        return self.backlog.policy.timed or bool(self.backlog.timed)
 
     def review(self, manifest: Manifest, now: float) -> Review:
         """What is known to be wrong with a Job before it exists."""
@@ -266,6 +266,7 @@ class Scheduler:
         if line is None:
             return None
         if line not in self._diagnoses:
+            self.backlog.rations.revise(line)
             self._diagnoses[line] = self._examine(line)
         diagnosis, note = self._diagnoses[line], line.shape.demand.note
         # A running job's status has the note already.
@@ -293,7 +294,7 @@ class Scheduler:
         """The reason of the job's diagnosis, at no cost."""
         if refusal := self._refusal(job):
             return refusal.reason
-        lines = (batch.line.reason for batch in job.batches.values() if batch.line)
+        lines = (self.backlog.rations.revise(batch.line) for batch in job.batches.values() if batch.line)
         return Reason.DEPENDENCY if job.unmet else next(lines, None)
 
     def estimated_start(self, job: Job) -> float | None:
@@ -373,7 +374,7 @@ class Scheduler:
             limits_memory=shape.demand.limits_memory,
             under_ratio=shape.demand.ratio is not None,
             delegated=not job.plain and bool(unbound or shape.rules.claims_devices),
-            provision=list(unbound) if job.plain else [],
+            provision=tuple(unbound) if job.plain else (),
         )
         assert job.submission is not None
         pod = job.submission.identity(attempt.index)
