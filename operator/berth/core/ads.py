@@ -1,6 +1,7 @@
 """The attributes that expressions read, and whose attribute a name means."""
 
 import re
+import sys
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -23,6 +24,7 @@ _REAL = re.compile(r"-?(0|[1-9][0-9]{0,15})\.[0-9]+")
 _ARCHITECTURES = {"amd64": "X86_64", "386": "INTEL", "arm64": "aarch64"}
 
 
+@lru_cache(maxsize=256)
 def is_gpu(resource: str) -> bool:
     return resource.endswith("/gpu") or resource in ("gpu.intel.com/i915", "gpu.intel.com/xe")
 
@@ -59,12 +61,12 @@ def fixed_attributes(facts: NodeFacts, declared: Mapping[str, Value]) -> dict[st
     """Built-in names win over a policy's attributes, and those over labels."""
     cores, memory = _cores(facts.capacity.get(CPU, 0)), facts.capacity.get(MEMORY, 0) // MIB
     return {
-        **{key.lower(): _typed_label(text) for key, text in facts.labels.items() if is_identifier(key)},
+        **{sys.intern(key.lower()): _typed_label(text) for key, text in facts.labels.items() if is_identifier(key)},
         **declared,
         "name": facts.name,
         "machine": facts.name,
         "arch": _ARCHITECTURES.get(facts.architecture, facts.architecture),
-        "opsys": facts.system.upper(),
+        "opsys": sys.intern(facts.system.upper()),
         "labels": facts.labels,
         "totalcpus": cores,
         "totalmemory": memory,
@@ -83,13 +85,19 @@ def _free_memory(node: Node) -> Value:
     return max(node.free(MEMORY), 0) // MIB
 
 
+def _free_gpus(node: Node) -> Value:
+    if not node.host.attributes["totalgpus"]:
+        return 0
+    return sum(max(node.free(resource), 0) for resource in node.host.room if is_gpu(resource))
+
+
 _CHANGING: dict[str, Callable[[Node], Value]] = {
     "cpus": _free_cores,
     "host.processors.avail": _free_cores,
     "memory": _free_memory,
     "host.memory.avail": _free_memory,
     "disk": lambda node: max(node.free(DISK), 0) // KIB,
-    "gpus": lambda node: sum(max(node.free(resource), 0) for resource in node.host.room if is_gpu(resource)),
+    "gpus": _free_gpus,
     "runningpods": lambda node: node.pods,
     # A pod that requests nothing counts as a millicore, so that 0 always means empty.
     "host.processors.used": lambda node: _cores(max(node.used.get(CPU, 0), node.pods)),
@@ -99,11 +107,13 @@ _CHANGING: dict[str, Callable[[Node], Value]] = {
 
 def typed(value: Value) -> object:
     """A key that tells apart what `=?=` does, though Python holds that 1, 1.0 and True are equal."""
+    if type(value) in (int, str) or value is UNDEFINED:
+        return value
     if isinstance(value, tuple):
         return tuple(map(typed, value))
-    if isinstance(value, Mapping):
+    if isinstance(value, dict):
         return frozenset(value.items())
-    return value if type(value) in (int, str) else (type(value), repr(value))
+    return type(value), repr(value)
 
 
 @dataclass(frozen=True, eq=False)

@@ -22,7 +22,6 @@ K = TypeVar("K")
 V = TypeVar("V")
 
 SLOW_CLOCK = 60  # seconds for which results that read the time are kept, if they took more than one pass
-_EVERY_ROW = slice(None)
 _NOTHING: Mask = np.empty(0, bool)
 
 
@@ -104,9 +103,9 @@ class Term:
         self._computed_at = 0.0
         self._clock = 1
 
-    def values(self, rows: Rows | slice = _EVERY_ROW) -> NDArray[Any]:
+    def values(self, rows: Rows | None = None) -> NDArray[Any]:
         """A mask for a test, and numbers for anything else. Raises Deferred."""
-        classes = self._classes.of_rows()[rows]
+        classes = self._classes.of_rows() if rows is None else self._classes.of_rows().take(rows)
         examples = self._classes.examples
         if examples is not self._examples or (self._formula.timed and self._is_outdated()):
             self._examples, self._computed, self._computed_at = examples, 0, self._cluster.now
