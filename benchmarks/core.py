@@ -191,6 +191,10 @@ def mixed(nodes: int) -> Figures:
             run.settle()
         with cost_of_decisions(run, figures, "full"):
             run.churn(nodes // 50, PODS_PER_PASS)
+    run = Run(nodes, pools=20)
+    with cost_of_decisions(run, figures, "separate jobs"):  # each is also read, routed and explained
+        run.submit(specs * max(nodes // 250, 1))
+        run.settle()
     return figures
 
 
@@ -218,6 +222,37 @@ def gangs(nodes: int) -> Figures:
             run.submit([spec], array="1-200")
             run.settle()
             run.churn(10, 1)
+    return figures
+
+
+def neighbours(nodes: int) -> Figures:
+    """Milliseconds of CPU until another user's new job starts, beside one who is careless."""
+
+    def delay(run: Run, change: Callable[[], object] = lambda: None) -> int:
+        gc.collect()
+        gc.freeze()
+        change()
+        job = run.scheduler.set_job(manifest("Job", f"other-{run.now}", {"template": TEMPLATE}), run.now)
+        started = time.process_time()
+        while not job.running:
+            run.scheduler.schedule(run.now, PODS_PER_PASS)
+            run.now += 0.1
+        gc.unfreeze()
+        return round((time.process_time() - started) * 1000)
+
+    spec, run = {"template": TEMPLATE, "user": "careless"}, Run(nodes, pools=20)
+    figures: Figures = {"alone": min(delay(run), delay(run))}
+    run.submit([spec | {"requirements": "+".join(["size(Machine)"] * 580)}] * 100, "costly")
+    figures["the longest expression"] = max(delay(run) for _ in range(5))
+    run = Run(nodes, pools=20)
+    for batch in range(20 * nodes // 500):
+        texts = (f"TARGET.Mips > {10_000 + 500 * batch + at}" for at in range(500))
+        run.submit([spec | {"requirements": text} for text in texts], f"never-{batch}")
+        run.settle()
+    queue = manifest("Queue", "new", {})
+    figures[f"{20 * nodes:,} that never run"] = min(delay(run), delay(run))
+    figures["and a new node"] = delay(run, lambda: run.scheduler.set_node(node(nodes)))
+    figures["and a change of policy"] = delay(run, lambda: run.scheduler.set_policy(queue))
     return figures
 
 
@@ -305,7 +340,8 @@ def scaling(nodes: int) -> Figures:
 
 
 PARTS = {
-    part.__name__.replace("_", "-"): part for part in (one_shape, mixed, own_ranks, gangs, memory, scaling)
+    part.__name__.replace("_", "-"): part
+    for part in (one_shape, mixed, own_ranks, gangs, neighbours, memory, scaling)
 }
 
 

@@ -61,7 +61,11 @@ def fixed_attributes(facts: NodeFacts, declared: Mapping[str, Value]) -> dict[st
     """Built-in names win over a policy's attributes, and those over labels."""
     cores, memory = _cores(facts.capacity.get(CPU, 0)), facts.capacity.get(MEMORY, 0) // MIB
     return {
-        **{sys.intern(key.lower()): _typed_label(text) for key, text in facts.labels.items() if is_identifier(key)},
+        **{
+            sys.intern(key.lower()): _typed_label(text)
+            for key, text in facts.labels.items()
+            if is_identifier(key)
+        },
         **declared,
         "name": facts.name,
         "machine": facts.name,
@@ -122,6 +126,17 @@ class Input:
 
     key: Callable[[Node], Hashable]
     changing: bool = False
+
+
+def key_of(inputs: Iterable[Input]) -> Callable[[Node], Hashable]:
+    """Equal for nodes that agree on all of these."""
+    match [each.key for each in inputs]:
+        case [only]:
+            return only
+        case [first, second]:
+            return lambda node: (first(node), second(node))
+        case keys:
+            return lambda node: tuple([key(node) for key in keys])
 
 
 def _node_attribute(name: str, key: str | None) -> Callable[[Node], Value]:

@@ -28,6 +28,7 @@ from berth.api.units import (
     format_amount,
     parse_amounts,
     parse_span,
+    shared,
 )
 from berth.core.limits import Ratio
 
@@ -122,10 +123,16 @@ class Demand:
     def least(self) -> Grant:
         return self.grant(self.cpu.low, self.memory, self.exclusive)
 
+    @cached_property
+    def least_requests(self) -> Amounts:
+        return self.first_container(self.least)
+
     def first_container(self, grant: Grant) -> Amounts:
         beside = dict(self.beside)
         whole = ((CPU, grant.cpu), (MEMORY, grant.memory), *self.other)
-        return {name: amount - beside.get(name, 0) for name, amount in whole if amount > beside.get(name, 0)}
+        return shared(
+            {name: amount - beside.get(name, 0) for name, amount in whole if amount > beside.get(name, 0)}
+        )
 
     def memory_span(self, cpu: int, free: int, exclusive: bool) -> Span:
         """The memory that may go with these cores, where `free` is to be had."""

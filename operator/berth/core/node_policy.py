@@ -7,9 +7,10 @@ and looks up the clauses of the node in hand.
 import sys
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 
 from berth.api.units import Amounts
-from berth.core.ads import Author, Bound, Input, JobAd, bind, bind_clauses
+from berth.core.ads import Author, Bound, Input, JobAd, bind, bind_clauses, key_of
 from berth.core.formulas import Formula, formula_over
 from berth.core.nodes import Node, NodeFacts
 from berth.core.selectors import Selector, SelectorIndex, selects
@@ -86,7 +87,7 @@ def _own_expressions_input(
     everyone: Iterable[Bound], own: Callable[[NodeSide], list[Bound]]
 ) -> frozenset[Input]:
     """Tells nodes apart by their own expressions and what those read, not by what other nodes' read."""
-    known: dict[NodeSide, tuple[int, list[Input]]] = {}
+    known: dict[NodeSide, tuple[int, Callable[[Node], Hashable]]] = {}
     groups: dict[tuple[Bound, ...], int] = {}
 
     def key(node: Node) -> Hashable:
@@ -94,9 +95,9 @@ def _own_expressions_input(
         if side not in known:
             parts = tuple(own(side))
             inputs = sorted({each for part in parts for each in part.inputs}, key=id)
-            known[side] = groups.setdefault(parts, len(groups)), inputs
-        group, inputs = known[side]
-        return group, *[each.key(node) for each in inputs]
+            known[side] = groups.setdefault(parts, len(groups)), key_of(inputs)
+        group, read = known[side]
+        return group, read(node)
 
     return frozenset({Input(key, changing=any(each.changing for part in everyone for each in part.inputs))})
 
@@ -109,6 +110,7 @@ def _rank_formula(ranks: list[Bound]) -> Formula:
 def _start_formula(clauses: set[Bound], node_rank: Formula | None) -> Formula:
     texts = {clause.expression.text for clause in clauses}
 
+    @cache
     def own(side: NodeSide) -> list[Bound]:
         return [clause for clause in side.starts if clause.expression.text in texts]
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from berth.api.fields import Manifest
 from berth.api.status import Reason
-from berth.api.units import parse_time, shared
+from berth.api.units import parse_time
 from berth.core import intake, marks, record, surroundings
 from berth.core.backlog import Backlog
 from berth.core.cluster import Cluster
@@ -19,7 +19,6 @@ from berth.core.demand import Refused
 from berth.core.dependencies import Dependencies
 from berth.core.diagnosis import Examination, plain_diagnosis
 from berth.core.effort import STEPS_PER_DIAGNOSIS, Deferred
-from berth.core.grants import occupant_for
 from berth.core.holds import Holds
 from berth.core.jobs import Attempt, Ending, Job, Outcome
 from berth.core.limits import Budget
@@ -32,6 +31,7 @@ from berth.core.review import review
 from berth.core.running import Running, ad_of
 from berth.core.search import Placement
 from berth.core.settings import Settings
+from berth.core.starts import attempt_for
 from berth.core.terms import Terms
 from berth.core.windows import Reservation
 
@@ -351,37 +351,10 @@ class Scheduler:
                 self._unjudged.update(dict.fromkeys(self.dependencies.tell_waiters(job)))
 
     def _start(self, line: Line, placement: Placement) -> Attempt:
-        batch, shape, now = line.batches[0], line.shape, self.cluster.now
-        job, grant = batch.job, placement.grant
-        nodes = [self.cluster.nodes[row] for row in placement.rows]
-        offered = nodes[0].host.facts.allocatable  # consumables exist only in Berth's accounts
-        requests = {
-            name: amount for name, amount in shape.demand.first_container(grant).items() if name in offered
-        }
-        unbound = shape.situation.storage.unbound
-        attempt = Attempt(
-            job=job,
-            position=job.next_position(batch),
-            number=batch.history.attempts + 1,
-            owner=line.owner,
-            grant=grant,
-            counters=shape.counters,
-            started=now,
-            walltime=line.walltime,
-            occupants=[occupant_for(line, grant, node) for node in nodes],
-            accounts=None if shape.elastic else line.accounts,
-            requests=shared(requests),
-            limits_memory=shape.demand.limits_memory,
-            under_ratio=shape.demand.ratio is not None,
-            delegated=not job.plain and bool(unbound or shape.rules.claims_devices),
-            provision=tuple(unbound) if job.plain else (),
-        )
-        assert job.submission is not None
-        pod = job.submission.identity(attempt.index)
-        for occupant in attempt.occupants:
-            occupant.pod = pod
-        line.last_start, line.stalls = now, 0
-        job.latest["note"] = shape.demand.note
+        attempt = attempt_for(line, placement)
+        job = attempt.job
+        line.last_start, line.stalls = attempt.started, 0
+        job.latest["note"] = line.shape.demand.note
         if placement.choice:
             job.latest["choice"] = placement.choice
         self._count(attempt)

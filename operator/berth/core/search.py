@@ -93,10 +93,16 @@ class Search:
 
     def available_rows(self) -> Rows:
         """The nodes on which a pod may start now."""
+        return self._available(self._roomy_rows())
+
+    def _roomy_rows(self) -> Rows:
+        """Those of which it remains to ask what they would grant, and whether a holder is spared."""
         rows = self.shape.open_rows()
+        return self._through_gates(self.without_failures(self.unreserved(rows))) if len(rows) else rows
+
+    def _available(self, rows: Rows) -> Rows:
         if not len(rows):
             return rows
-        rows = self._through_gates(self.without_failures(self.unreserved(rows)))
         contested = self._holds.in_the_way(rows, self._end, self.line)
         if self.shape.elastic:
             return self._granted(rows, when_empty=False, contested=contested)
@@ -109,8 +115,12 @@ class Search:
         return np.delete(rows, rows.searchsorted(harmed)) if harmed else rows
 
     def place(self, packing: str, *, explain: bool) -> Placement | None:
-        size, rows = self.line.size, self.available_rows()
+        size, rows = self.line.size, self._roomy_rows()
         if len(rows) < size:
+            return None
+        if size == 1 and not explain and (placement := self._on_the_favourite(rows, packing)):
+            return placement
+        if len(rows := self._available(rows)) < size:
             return None
         order = self.criteria(packing) if len(rows) > 1 else []
         choice = None
@@ -124,6 +134,16 @@ class Search:
             chosen = [best] if explain and size == 1 else ranking.best_rows(rows, order, size)
         grant = self._common_grant(chosen) if self.shape.elastic else self.shape.least
         return Placement(chosen, grant, choice) if grant else None
+
+    def _on_the_favourite(self, rows: Rows, packing: str) -> Placement | None:
+        """The best node usually has a grant to make, and then no other need be asked for one."""
+        shape = self.shape
+        if not shape.elastic or shape.costly or any(key.formula.reads_grant for key in shape.keys):
+            return None
+        chosen = ranking.best_rows(rows, self.criteria(packing), 1)
+        contested = self._holds.in_the_way(np.array(chosen), self._end, self.line)
+        grant = self.granter.best(self.cluster.nodes[chosen[0]], self._holds.spares if contested else None)
+        return Placement(chosen, grant, None) if grant else None
 
     def criteria(self, packing: str) -> list[ranking.Criterion]:
         by_grant: Callable[[Formula], ranking.Scores] | None = None

@@ -12,7 +12,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from berth.core.ads import Input, JobAd, ad_key
+from berth.core.ads import Input, JobAd, ad_key, key_of
 from berth.core.cluster import NO_ROWS, Cluster, Mask, Numbers, Rows
 from berth.core.effort import Deferred
 from berth.core.formulas import Formula
@@ -47,7 +47,7 @@ class Classes:
     def __init__(self, cluster: Cluster, inputs: frozenset[Input], when_empty: bool) -> None:
         self.examples: list[Node] = []  # one for each class; a new list when classes are renumbered
         self._cluster = cluster
-        self._keys = [each.key for each in inputs]
+        self._key = key_of(inputs)
         self._when_empty = when_empty
         changing = not when_empty and any(each.changing for each in inputs)
         self._journal = cluster.changes if changing else cluster.host_changes
@@ -76,7 +76,7 @@ class Classes:
     def _classify(self, node: Node) -> int:
         if self._when_empty:
             node = Node(node.host, {})
-        number = self._numbers.setdefault(tuple([key(node) for key in self._keys]), len(self.examples))
+        number = self._numbers.setdefault(self._key(node), len(self.examples))
         if number == len(self.examples):
             self.examples.append(node)
         return number
