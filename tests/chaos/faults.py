@@ -14,7 +14,6 @@ from tests.chaos.rig import key_of
 from tests.support.objects import manifest
 from tests.support.proxy import Fault
 
-LEASE_SECONDS = 4
 _AIM_SECONDS = 8
 
 FAULTS = {}  # by name: the function, and how many of it there are in a deck
@@ -23,10 +22,9 @@ FAULTS = {}  # by name: the function, and how many of it there are in a deck
 class Stage:
     """What the faults of one run share."""
 
-    def __init__(self, rig, injector, longest):
-        self.rig, self.injector, self.longest = rig, injector, longest
+    def __init__(self, rig, injector, longest, lease):
+        self.rig, self.injector, self.longest, self.lease = rig, injector, longest, lease
         self.ending = threading.Event()  # no more faults will come, and those that linger should end
-        self.submitted = 0  # tasks
         self._locks = defaultdict(threading.Lock)
         self._numbers = itertools.count(1)
 
@@ -53,7 +51,6 @@ class Stage:
     def submit(self, kind, seconds, **spec):
         written = workload.job(f"{kind}-x{next(self._numbers)}", seconds, ttlSecondsAfterFinished=30, **spec)
         self.rig.create(written)
-        self.submitted += workload.tasks_in(written)
         return key_of(written)
 
     def running_pods(self):
@@ -207,7 +204,7 @@ def kill_before_a_record(stage, random):
 @fault(1)
 def late_write(stage, random):
     """A dead leader's create or bind lands once its successor is at work."""
-    late_by = LEASE_SECONDS + random.uniform(1, 4)
+    late_by = stage.lease + random.uniform(1, 4)
     _kill_at(stage, random.choice([is_create, is_create, is_bind]), Fault.LATE, late_by=late_by)
     time.sleep(late_by)
 
@@ -216,7 +213,7 @@ def late_write(stage, random):
 def freeze_past_the_lease(stage, random):
     with stage.leader() as leader:
         leader.child.pause()
-        time.sleep(LEASE_SECONDS + random.uniform(0.5, 3))
+        time.sleep(stage.lease + random.uniform(0.5, 3))
         leader.child.resume()
 
 
@@ -319,7 +316,7 @@ def lagging_watch(stage, random):
 @fault(1)
 def partition(stage, random):
     with stage.leader() as leader, leader.proxy.outage():
-        _a_while(random, LEASE_SECONDS + 1)
+        _a_while(random, stage.lease + 1)
 
 
 # Nodes

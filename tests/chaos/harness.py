@@ -16,23 +16,23 @@ import click
 from tests.chaos import workload
 from tests.chaos.audit.auditor import HOT_SECONDS, Violation
 from tests.chaos.audit.facts import ENDED
-from tests.chaos.faults import FAULTS, LEASE_SECONDS, Missed, Stage
+from tests.chaos.faults import FAULTS, Missed, Stage
 from tests.chaos.injector import sidecar_injector
 from tests.chaos.rig import Rig, key_of
 
-_FLAGS = ("--lease-seconds", str(LEASE_SECONDS), "--start-patience", "2", "--keep-pods", "10")
-_BACKLOG = 250  # unfinished tasks, above which the next fault waits, so that faults and work keep in step
+LEASE_SECONDS = 4
+_LEAD = 7  # faults by which they may run ahead of the work
 _PATIENCE = 150  # seconds without progress
 _HOT_REFUSALS = 100  # of one request, in HOT_SECONDS
 _COUNTS = ("berth_running_tasks", "berth_waiting_tasks", "berth_limit_used", "berth_holds")
 
 
 class Run:
-    def __init__(self, rig, seed, longest, only=()):
+    def __init__(self, rig, seed, longest, lease=LEASE_SECONDS, only=()):
         self._rig, self._random = rig, Random(seed)
         self._workload = workload.Workload(Random(seed), longest)
         injector = rig.exits.enter_context(sidecar_injector(rig.plane, workload.NAMESPACES[-1]))
-        self._stage = Stage(rig, injector, longest)
+        self._stage = Stage(rig, injector, longest, lease)
         self._weights = {name: weight for name, (_, weight) in FAULTS.items() if name in only or not only}
         self._deck = []
         self._hot_loops = []
@@ -42,7 +42,7 @@ class Run:
     def prepare(self):
         rig = self._rig
         for _ in range(2):
-            rig.add_replica(*_FLAGS)
+            rig.add_replica(f"--lease-seconds={self._stage.lease}", "--start-patience=2", "--keep-pods=10")
         for namespace in workload.NAMESPACES[1:]:
             rig.cluster.add_namespace(namespace)
         rig.cluster.create(*workload.nodes(), *workload.policies())
@@ -50,23 +50,23 @@ class Run:
         rig.cluster.wait_for(rig.leader, "a leader")
 
     def torment(self, tasks, faults, pace, progress=lambda line: None):
-        """One fault each `pace` seconds at most, with the work spread evenly between them."""
-        stage, futures = self._stage, []
+        """One fault each `pace` seconds at most, and in step with the work, however slow the machine."""
+        futures, step = [], tasks / faults
         with ThreadPoolExecutor(64) as pool:
             try:
-                while (struck := self.struck.total()) < faults or self._tasks_done() < tasks:
+                while self.struck.total() < faults or self._tasks_done() < tasks:
                     due = time.monotonic() + pace
-                    self._feed(struck, faults, tasks)
+                    self._stir()
+                    if not self._work_until((min(len(futures), faults) - _LEAD) * step, _LEAD * step):
+                        break
                     random = Random(self._random.getrandbits(64))
                     futures.append(pool.submit(self._inject, self._draw(), random))
                     if len(futures) % 25 == 0:
-                        progress(f"{struck} faults, {self._tasks_done()} tasks done of {stage.submitted}")
-                    if not self._wait_for_room():
-                        break
+                        progress(f"{self.struck.total()} faults, {self._tasks_done()} tasks")
                     self._watch_for_hot_loops()
                     time.sleep(max(due - time.monotonic(), 0))
             finally:
-                stage.ending.set()
+                self._stage.ending.set()
         for future in futures:
             future.result()
 
@@ -84,19 +84,28 @@ class Run:
     def _tasks_done(self):
         return self._rig.history.tasks_finished.total()
 
-    def _feed(self, struck, faults, tasks):
-        """Work never runs dry while faults remain, so that each has something to hit."""
-        stage, rig = self._stage, self._rig
-        batch = self._workload.rivals()
-        wanted = max(tasks * min((struck + 1) / faults, 1) - stage.submitted, 60 - rig.unfinished_tasks())
-        while sum(map(workload.tasks_in, batch)) < wanted:
-            batch += self._workload.draw()
-        for written in batch:
-            rig.create(written)
-            stage.submitted += workload.tasks_in(written)
-        for pod in rig.history.all("Pod"):
+    def _work_until(self, wanted, backlog):
+        """Keeps that many tasks unfinished until `wanted` are done. False if they stop getting done."""
+        rig, done, since = self._rig, None, None
+        while True:
+            missing = backlog - rig.unfinished_tasks()
+            while missing > 0:
+                for written in self._workload.draw():
+                    rig.create(written)
+                    missing -= workload.tasks_in(written)
+            if done != (done := self._tasks_done()):
+                since = time.monotonic()
+            if done >= wanted or time.monotonic() - since > _PATIENCE:
+                return done >= wanted
+            time.sleep(0.5)
+
+    def _stir(self):
+        """Gives kube-scheduler work, and removes the ended pods that nothing owns."""
+        for written in self._workload.rivals():
+            self._rig.create(written)
+        for pod in self._rig.history.all("Pod"):
             if pod["status"]["phase"] in ENDED and "ownerReferences" not in pod["metadata"]:
-                rig.delete("Pod", key_of(pod))
+                self._rig.delete("Pod", key_of(pod))
 
     def _draw(self):
         if not self._deck:
@@ -118,14 +127,6 @@ class Run:
             with (self._rig.folder / "faults.log").open("a") as log:
                 print(started, time.strftime("%H:%M:%S"), name, file=log)
             return
-
-    def _wait_for_room(self):
-        done, since = self._tasks_done(), time.monotonic()
-        while self._rig.unfinished_tasks() > _BACKLOG and time.monotonic() - since < _PATIENCE:
-            time.sleep(0.2)
-            if done != (done := self._tasks_done()):
-                since = time.monotonic()
-        return self._rig.unfinished_tasks() <= _BACKLOG
 
     def _watch_for_hot_loops(self):
         """A refused request leaves nothing in the history, so only the proxies see it."""
@@ -167,8 +168,9 @@ def _name_in(request):
 @click.option("--faults", default=500, help="At least so many strike.")
 @click.option("--pace", default=1.4, help="The least seconds between two faults.")
 @click.option("--longest", default=60, help="The seconds that the longest tasks run.")
+@click.option("--lease", default=LEASE_SECONDS, help="In seconds. A busy machine needs more.")
 @click.option("--only", multiple=True, type=click.Choice(sorted(FAULTS)), help="Use only these faults.")
-def main(seed, tasks, faults, pace, longest, only):
+def main(seed, tasks, faults, pace, longest, lease, only):
     folder, started = Path(tempfile.mkdtemp(prefix="berth-chaos-")), time.monotonic()
 
     def say(line):
@@ -177,7 +179,7 @@ def main(seed, tasks, faults, pace, longest, only):
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     say(f"seed {seed}; the history and the logs go to {folder}")
     with Rig(folder, seed) as rig:
-        run = Run(rig, seed, longest, only)
+        run = Run(rig, seed, longest, lease, only)
         run.prepare()
         run.torment(tasks, faults, pace, say)
         say("coming to rest")

@@ -2,7 +2,6 @@
 
 import contextlib
 import shutil
-import sys
 import time
 import urllib.request
 from collections import Counter
@@ -16,6 +15,7 @@ from berth.sandbox.processes import free_port
 from tests.chaos.audit.auditor import Violation, audit
 from tests.chaos.audit.facts import ENDED
 from tests.chaos.history import APISERVER_FLAGS, Recorder
+from tests.chaos.workload import tasks_in
 from tests.support.cluster import SYSTEM_NAMESPACE, Cluster, operator_faults
 from tests.support.proxy import FaultProxy
 
@@ -24,11 +24,11 @@ _CALL_SECONDS = 180
 
 
 class Replica:
-    def __init__(self, rig, name, proxy, flags):
+    def __init__(self, cluster, proxy, flags):
         self.proxy, self._port = proxy, free_port()
-        command = [sys.executable, "-m", "berth", "run", "--metrics-port", str(self._port)]
-        command += ["--state-namespace", SYSTEM_NAMESPACE, *flags]
-        self.child = rig.plane.spawn(name, command, {"KUBECONFIG": str(proxy.kubeconfig)})
+        self.child = cluster.start_operator(
+            "--metrics-port", str(self._port), *flags, env={"KUBECONFIG": str(proxy.kubeconfig)}
+        )
 
     def is_named(self, identity):
         return f"leading as {identity}\n" in self.child.output()
@@ -76,10 +76,9 @@ class Rig:
     def add_replica(self, *flags):
         proxy = FaultProxy(self.cluster.operator_kubeconfig, self.plane.folder, self._seed)
         self.exits.enter_context(proxy)
-        replica = Replica(self, f"operator-{len(self.replicas) + 1}", proxy, flags)
+        replica = Replica(self.cluster, proxy, flags)
         self.exits.callback(replica.child.kill)
         self.replicas.append(replica)
-        self.cluster.operators.append(replica.child)
         return replica
 
     def leader(self):
@@ -118,9 +117,10 @@ class Rig:
         return self.call("DELETE", kind, key, {"propagationPolicy": "Background", **options})
 
     def unfinished_tasks(self):
-        counts = (job.get("status", {}) for job in self.history.all("Job"))
-        tasks = [status.get("tasks", {"total": 1}) for status in counts if status.get("state") not in ENDED]
-        return sum(max(each["total"] - each.get("succeeded", 0) - each.get("failed", 0), 1) for each in tasks)
+        jobs = [job for job in self.history.all("Job") if job.get("status", {}).get("state") not in ENDED]
+        return sum(
+            max(tasks_in(job) - self.history.tasks_finished[job["metadata"]["uid"]], 1) for job in jobs
+        )
 
     def settle(self, patience):
         """Waits for rest, until nothing has moved toward it for `patience` seconds."""

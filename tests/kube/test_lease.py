@@ -47,11 +47,11 @@ async def test_a_leader_that_is_cut_off_stops_before_the_standby_starts_and_lead
     async with connect(kubeconfig=proxy.kubeconfig) as far, connect(kubeconfig=cluster.kubeconfig) as near:
         first, second = Replica(far), Replica(near)
         proxy.add(Fault.LOSE_REPLY, lambda request: request.method == "POST", times=1)
-        proxy.add(Fault.LOSE_REPLY, lambda request: request.method == "PUT", times=1)
+        proxy.add(Fault.LOSE_REPLY, lambda request: request.method == "PATCH", times=1)
         async with first.running():
             await until(lambda: first.starts)
             async with second.running():
-                await until(lambda: len(proxy.requests(lambda request: request.method == "PUT")) > 6)
+                await until(lambda: len(proxy.requests(lambda request: request.method == "PATCH")) > 6)
                 assert not second.starts and second.lease.healthy
                 await first.clients[-1].post(MAPS, config_map("early"))
                 [write] = proxy.requests(lambda request: request.path == MAPS)
@@ -65,6 +65,18 @@ async def test_a_leader_that_is_cut_off_stops_before_the_standby_starts_and_lead
                 terms = len(first.starts)
             await until(lambda: len(first.starts) > terms)
             await first.clients[-1].post(MAPS, config_map("again"))
+
+
+async def test_a_slow_api_server_and_a_hung_renewal_do_not_end_the_term(cluster, proxy):
+    async with connect(kubeconfig=proxy.kubeconfig) as client:
+        replica = Replica(client, duration=4)
+        async with replica.running():
+            await until(lambda: replica.starts)
+            proxy.add(Fault.HANG, times=1)
+            slow = proxy.add(Fault.DELAY, seconds=1.1)
+            await until(lambda: slow.hits > 6)
+            assert replica.lease.leading and not replica.ends
+            proxy.clear()
 
 
 async def refusal(client):

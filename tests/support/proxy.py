@@ -36,6 +36,7 @@ _HISTORY = 100_000
 class Fault(enum.Enum):
     THROTTLE = "a plain-text 429 with Retry-After: `seconds`"
     ERROR = "a 500; the server never sees the request"
+    REFUSE = "a 400, as from a webhook; the server never sees the request"
     HANG = "no reply until the client gives up; the server never sees the request"
     DELAY = "the request reaches the server `seconds` late, unless the client gives up first"
     LATE = "the connection breaks, and the request still reaches the server `seconds` later"
@@ -226,6 +227,9 @@ class FaultProxy:
             case Fault.ERROR:
                 status = {"kind": "Status", "code": 500, "reason": "InternalError", "message": "injected"}
                 return web.json_response(status, status=500)
+            case Fault.REFUSE:
+                status = {"kind": "Status", "code": 400, "reason": "BadRequest", "message": "injected"}
+                return web.json_response(status, status=400)
             case Fault.HANG:
                 await asyncio.Future()
             case Fault.DELAY:

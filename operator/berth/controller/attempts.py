@@ -6,39 +6,38 @@ then do its pods lose the finalizer that has kept them.
 
 import asyncio
 import time
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Callable
 from functools import partial
 from weakref import WeakKeyDictionary
 
 from berth.api.fields import Manifest
-from berth.api.status import Reason
 from berth.controller import endings, pod_builder, pod_writes
-from berth.controller.context import Context, backoff
-from berth.controller.launcher import Launcher, Setback, is_crowded
+from berth.controller.context import Context
+from berth.controller.launcher import Launcher, is_crowded
 from berth.controller.reports import Reports
-from berth.controller.runs import JobNotes, Pod, Run, annotation
-from berth.core.demand import Refused
+from berth.controller.runs import JobNotes, Pod, Run, annotation, is_rerunnable
+from berth.controller.setbacks import Setback, Setbacks
 from berth.core.jobs import Attempt, Ending, Job, Outcome
+from berth.core.limits import Budget
 from berth.kube.resources import PODS
 
 LAST_WORD_PATIENCE = 30.0  # for the kubelet to say how a force-deleted pod ended
-MAX_PAUSE = 60.0  # of a job whose pods are refused
-MAX_REST = 300.0  # of a node whose kubelet refuses pods
-RULED_OUT_FOR = 300.0  # a node on which kube-scheduler would not bind a job's pod
 
 
 class Attempts:
     def __init__(self, context: Context, launcher: Launcher, reports: Reports) -> None:
         self.launching = 0
-        self.notes: defaultdict[Job, JobNotes] = defaultdict(JobNotes)
+        self.deciding = False  # until then, no placement of this term's can be in a stray's way
+        self._setbacks = Setbacks(context)
+        self.notes = self._setbacks.notes
         self.by_name: dict[tuple[str, str], Pod] = {}
         self.by_uid: dict[str, Pod] = {}
         self._context, self._launcher, self._reports = context, launcher, reports
         self._scheduler, self._spawn = context.scheduler, context.writer.spawn
         self._runs: dict[Attempt, Run] = {}
         self._kept: WeakKeyDictionary[Job, deque[tuple[str, str]]] = WeakKeyDictionary()
-        self._refusals: dict[str, int] = {}  # in a row, by node
+        self._strays: dict[tuple[str, int], set[Run]] = {}  # that are being stopped, by task
 
     # From the deciding loop
 
@@ -54,23 +53,51 @@ class Attempts:
         self.launching += 1
         self._spawn(self._launch(run))
 
-    def adopt(self, attempt: Attempt, members: list[Manifest], size: int = 1) -> None:
-        """Take over pods that were bound before this term, or by a write that was thought to have failed."""
-        run = Run(attempt, launching=False, whole=len(members) >= size)
-        run.pods = [
-            Pod(run, each["metadata"]["name"], each["metadata"]["uid"], bound=True) for each in members
-        ]
+    def adopt(self, attempt: Attempt, pods: list[Manifest], size: int = 1) -> Run:
+        """Count pods that were bound before this term, or by a write that was thought to have failed."""
+        run = Run(attempt, launching=False, whole=len(pods) >= size)
+        for manifest in pods:
+            name, uid = manifest["metadata"]["name"], manifest["metadata"]["uid"]
+            run.pods.append(Pod(run, name, uid, seen=True, bound=True, started=endings.has_started(manifest)))
+            self._scheduler.remove_pod(uid)
         self._track(run)
+        if attempt.job.deleted:
+            self._strays.setdefault(run.task, set()).add(run)
         self._scheduler.adopt(attempt)
+        self._context.news.set()
+        return run
+
+    def catch_up(self, run: Run, pods: list[Manifest]) -> None:
+        """Act on how an adopted attempt's pods stand."""
         if not run.whole:
-            for pod, manifest in zip(run.pods, members, strict=True):
-                pod.started = endings.has_started(manifest)
-            self._halt(run, self._not_started(run, "could not start (only part of its gang was bound)"))
+            self._halt(run, Ending(Outcome.NOT_STARTED, "could not start (only part of its gang was bound)"))
         # Members that were stopped because another failed must not hide that failure.
-        for pod, manifest in sorted(
-            zip(run.pods, members, strict=True), key=lambda pair: "deletionTimestamp" in pair[1]["metadata"]
-        ):
+        pairs = sorted(
+            zip(run.pods, pods, strict=True), key=lambda pair: "deletionTimestamp" in pair[1]["metadata"]
+        )
+        for pod, manifest in pairs:
             self.observe(pod, manifest)
+
+    def give_way(self, run: Run) -> None:
+        """Stop an adopted attempt that has come so late that what it needs is taken."""
+        attempt, job = run.attempt, run.attempt.job
+        if run.over or attempt.stopping or not self.deciding:
+            return
+        budget, most = (
+            Budget(self._scheduler.running.ledger),
+            job.submission and job.submission.spec.max_parallel,
+        )
+        left = (budget.left(each, name) for each in attempt.accounts or () for name in each.limit.most)
+        nodes = ((self._scheduler.cluster.node(each.node), each) for each in attempt.occupants)
+        crowded = any(node and is_crowded(node, occupant) for node, occupant in nodes)
+        if crowded or min(left, default=0) < 0 or (most and len(job.running) > most):
+            self._context.metrics.errors.labels("race").inc()
+            if job.plain:
+                self._reports.disrupted(job, "LostRace: a delayed bind has taken room that was given away")
+            else:
+                self._halt(
+                    run, Ending(Outcome.NOT_STARTED, "was placed by a delayed write, in room since taken")
+                )
 
     def stop(self, attempt: Attempt) -> None:
         if run := self._runs.get(attempt):
@@ -100,7 +127,8 @@ class Attempts:
         if run.over or pod.ending:
             return
         if not pod.started and endings.has_started(manifest):
-            self._on_started(pod, node)
+            pod.started = True
+            self._setbacks.started(run.attempt.job, node)
         if ending := endings.ending_of(manifest, told_to_stop=pod.deleting):
             self._end(pod, ending)
             return
@@ -124,7 +152,7 @@ class Attempts:
                 self.vanished(pod)
 
     def node_removed(self, name: str) -> None:
-        self._refusals.pop(name, None)
+        self._setbacks.forget_node(name)
         for pod in self._pods_on(name):
             if pod.bound and not pod.ending:
                 self._abandon(pod)
@@ -143,7 +171,7 @@ class Attempts:
             if not is_crowded(node.minus(*leaving), attempt.occupants[pod.run.pods.index(pod)]):
                 continue
             self._context.metrics.errors.labels("race").inc()
-            if attempt.job.plain or any(each.started for each in pod.run.pods):
+            if attempt.job.plain or pod.run.started:
                 self._reports.disrupted(
                     attempt.job, f"LostRace: another scheduler's pod is crowding it on {name}"
                 )
@@ -151,6 +179,12 @@ class Attempts:
             self._halt(
                 pod.run, Ending(Outcome.NOT_STARTED, "lost a race for its room to another scheduler", name)
             )
+
+    def find_intruders(self) -> None:
+        """Those that came while nobody was watching."""
+        for name in {name for attempt in self._runs if attempt.grant.exclusive for name in attempt.nodes}:
+            if (node := self._scheduler.cluster.node(name)) and node.pods > 1:
+                self.repair(name)
 
     def keep(self, job: Job, name: str, uid: str) -> None:
         """Leave an ended pod for its logs, and delete the oldest beyond the number kept."""
@@ -165,11 +199,13 @@ class Attempts:
     async def _launch(self, run: Run) -> None:
         attempt, metrics = run.attempt, self._context.metrics
         try:
+            if run.task in self._strays:  # or two attempts would be live
+                raise Setback("a pod of an earlier attempt is still stopping")
             await self._launcher.launch(
                 run, self.notes[attempt.job] if not attempt.job.deleted else JobNotes()
             )
         except Setback as setback:
-            self._set_back(attempt.job, setback)
+            self._setbacks.pause(attempt.job, setback)
             await self._roll_back(run, setback)
         else:
             metrics.placements.labels(attempt.owner.queue).inc()
@@ -181,6 +217,8 @@ class Attempts:
         finally:
             run.launching = False
             self.launching -= 1
+        while run.after_launch:
+            run.after_launch.pop()()
         if run.over:
             return
         for pod, occupant in zip(run.pods, attempt.occupants, strict=True):
@@ -201,9 +239,9 @@ class Attempts:
                 pod.bound = await pod_writes.discard(self._context, pod.path, pod.uid) is not None
 
         await asyncio.gather(*map(undo, run.pods))
-        if any(pod.bound for pod in run.pods):
+        if any(pod.bound for pod in run.pods) and not attempt.job.plain:
             detail = f"could not start ({setback.message or 'its placement no longer stood'})"
-            self._scheduler.stop(attempt, self._not_started(run, detail))
+            self._scheduler.stop(attempt, Ending(Outcome.NOT_STARTED, detail))
             for pod in run.pods:
                 pod.ending = pod.ending or (None if pod.bound else attempt.stopping)
         else:
@@ -233,8 +271,14 @@ class Attempts:
         )
         ending = Ending(Outcome.SUCCEEDED) if succeeded else attempt.stopping
         assert ending is not None
+        if ending.outcome is Outcome.NOT_STARTED and run.started and not is_rerunnable(job):
+            ending = ending._replace(outcome=Outcome.EVICTED)  # it has run after all, so must not again
         run.over = True
         del self._runs[attempt]
+        if run in self._strays.get(run.task, ()):
+            self._strays[run.task].remove(run)
+            if not self._strays[run.task]:
+                del self._strays[run.task]
         self._scheduler.finish(attempt, ending, time.time())
         metrics.ended.labels(ending.outcome.value).inc()
         metrics.preemptions.inc(ending.outcome is Outcome.PREEMPTED)
@@ -261,8 +305,7 @@ class Attempts:
         if pod.timer:
             pod.timer.cancel()
         if ending.outcome is Outcome.NOT_STARTED and ending.node and not pod.deleting:
-            self._rest(ending.node)
-            ending = self._not_started(pod.run, ending.detail, ending.node)
+            self._setbacks.rest(ending.node)
         if ending.outcome is not Outcome.SUCCEEDED:
             self._halt(pod.run, ending)  # a gang fails as one
         self._advance(pod.run)
@@ -270,12 +313,6 @@ class Attempts:
     def _halt(self, run: Run, ending: Ending) -> None:
         self._scheduler.stop(run.attempt, ending)
         self._context.news.set()
-
-    def _not_started(self, run: Run, detail: str, node: str | None = None) -> Ending:
-        """If other members of its gang have begun, the attempt has run after all."""
-        submission = run.attempt.job.submission
-        harmless = not any(pod.started for pod in run.pods) or (submission and submission.spec.rerunnable)
-        return Ending(Outcome.NOT_STARTED if harmless else Outcome.EVICTED, detail, node)
 
     def _lost(self, pod: Pod, detail: str) -> Ending:
         return Ending(Outcome.EVICTED, detail, pod.run.attempt.occupants[pod.run.pods.index(pod)].node)
@@ -289,16 +326,10 @@ class Attempts:
 
     # A pod's news
 
-    def _on_started(self, pod: Pod, node: str) -> None:
-        pod.started = True
-        self._refusals.pop(node, None)
-        if notes := self.notes.get(pod.run.attempt.job):
-            notes.setbacks = 0
-
     def _on_deleting(self, pod: Pod, node: str | None, *, forced: bool) -> None:
         attempt = pod.run.attempt
         if not node:
-            self._end(pod, self._not_started(pod.run, "had its pod deleted before it was bound"))
+            self._end(pod, Ending(Outcome.NOT_STARTED, "had its pod deleted before it was bound"))
             return
         if not pod.deleting and not attempt.stopping:
             self._reports.disrupted(attempt.job, f"Evicted: pod {pod.name} is being deleted from {node}")
@@ -315,64 +346,24 @@ class Attempts:
             self._context.metrics.errors.labels("start").inc()
             self._reports.disrupted(job, f"NotStarted: pod {pod.name}: {trouble}")
             self._set_timer(
-                pod, self._context.options.start_patience, partial(self._give_up_start, pod, trouble)
+                pod,
+                self._context.options.start_patience,
+                partial(self._give_up_start, pod, trouble, job.generation),
             )
 
-    def _give_up_start(self, pod: Pod, trouble: str) -> None:
+    def _give_up_start(self, pod: Pod, trouble: str, generation: int | None) -> None:
         """Free the node for a while, rather than keep it for a pod that may never run."""
         pod.timer = None
         if not pod.started:
-            self._halt(pod.run, self._not_started(pod.run, f"could not start ({trouble})"))
-            pause = Setback(f"its container cannot start: {trouble}", invalid=True)
-            self._set_back(pod.run.attempt.job, pause, self._context.options.start_patience)
+            self._halt(pod.run, Ending(Outcome.NOT_STARTED, f"could not start ({trouble})"))
+            if pod.run.attempt.job.generation == generation:  # an edit may have mended it
+                pause = Setback(f"its container cannot start: {trouble}", invalid=True)
+                self._setbacks.pause(pod.run.attempt.job, pause, self._context.options.start_patience)
 
     def _set_timer(self, pod: Pod, seconds: float, action: Callable[[], None]) -> None:
         if pod.timer:
             pod.timer.cancel()
         pod.timer = self._context.later(seconds, action)
-
-    # Backing off
-
-    def _set_back(self, job: Job, setback: Setback, unit: float = 1) -> None:
-        """Keep a job back for a time that doubles, so that no refusal becomes a hot loop."""
-        if setback.message is None or job.deleted:
-            return
-        self._context.metrics.errors.labels("launch").inc()
-        if setback.node:
-            self._scheduler.rule_out(job, setback.node, setback.message, time.time() + RULED_OUT_FOR)
-            return
-        if job.obstacle:
-            return
-        notes = self.notes[job]
-        notes.setbacks += 1
-        reason = (
-            Reason.LIMIT
-            if "exceeded quota" in setback.message
-            else Reason.INVALID
-            if setback.invalid
-            else Reason.RESOURCES
-        )
-        field = "spec.template: " if reason is Reason.INVALID and not job.plain else ""
-        job.obstacle = obstacle = Refused(reason, field + setback.message)
-        self._scheduler.rejudge(job)
-        self._context.later(unit * backoff(notes.setbacks, MAX_PAUSE), partial(self._lift, job, obstacle))
-
-    def _lift(self, job: Job, obstacle: Refused) -> None:
-        if job.obstacle is obstacle:
-            job.obstacle = None
-            self._scheduler.rejudge(job)
-            self._context.news.set()
-
-    def _rest(self, node: str) -> None:
-        """A kubelet that refuses one pod would refuse the next, and so eat a whole queue."""
-        self._context.metrics.errors.labels("kubelet").inc()
-        self._refusals[node] = self._refusals.get(node, 0) + 1
-        self._scheduler.cluster.set_resting(node, True)
-        self._context.later(backoff(self._refusals[node], MAX_REST), partial(self._wake_node, node))
-
-    def _wake_node(self, node: str) -> None:
-        self._scheduler.cluster.set_resting(node, False)
-        self._context.news.set()
 
     # Indexes
 

@@ -18,7 +18,8 @@ from berth.api.units import Amounts
 from berth.controller import pod_builder, pod_writes
 from berth.controller.context import Context
 from berth.controller.reports import Reports
-from berth.controller.runs import JobNotes, Pod, Run, annotation
+from berth.controller.runs import JobNotes, Pod, Run, annotation, is_rerunnable
+from berth.controller.setbacks import Setback
 from berth.controller.taints import Taints
 from berth.core import marks
 from berth.core.jobs import Attempt
@@ -35,14 +36,6 @@ _TRIES = 5  # of one write, before the placement is given up
 _MAX_FORMS = 10_000
 _CLAIM_POLL = 1.0
 _SELECTED_NODE = "volume.kubernetes.io/selected-node"
-
-
-class Setback(Exception):
-    """The placement cannot be carried out. With no message, the next pass will simply do better."""
-
-    def __init__(self, message: str | None = None, *, invalid: bool = False, node: str | None = None) -> None:
-        super().__init__(message)
-        self.message, self.invalid, self.node = message, invalid, node
 
 
 class Launcher:
@@ -64,6 +57,8 @@ class Launcher:
             raise Setback(
                 f"its pod was refused: {error.message}", invalid=error.status in (400, 403, 422)
             ) from None
+        except orjson.JSONEncodeError as error:
+            raise Setback(f"cannot be sent to the API server: {error}", invalid=True) from None
 
     async def _launch_own(self, run: Run, notes: JobNotes) -> None:
         attempt, job = run.attempt, run.attempt.job
@@ -76,9 +71,13 @@ class Launcher:
         if len(run.pods) > 1 and not notes.has_service:
             await self._create_service(attempt)
             notes.has_service = True
-        annotations = notes.annotations | {pod_builder.LAUNCH_ANNOTATION: run.token}
+        annotations = notes.annotations | {
+            pod_builder.LAUNCH_ANNOTATION: run.token,
+            pod_builder.USER_ANNOTATION: attempt.owner.user,
+        }
         plain_sailing = len(run.pods) == 1 and not (attempt.grant.exclusive or attempt.delegated)
-        form = notes.form if plain_sailing else None
+        # A pod that is created on its node may have to be stopped, which only a rerunnable task survives.
+        form = notes.form if plain_sailing and is_rerunnable(job) else None
 
         async def create(rank: int, pod: Pod) -> None:
             wanted = pod_builder.build_pod(attempt, rank, template, annotations)

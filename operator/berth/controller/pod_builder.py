@@ -10,6 +10,7 @@ from berth.core.demand import HELPER_MEMORY
 from berth.core.jobs import Attempt, Job
 
 LAUNCH_ANNOTATION = names.PREFIX + "launch"  # tells a pod from an earlier or a rival one of the same name
+USER_ANNOTATION = names.PREFIX + "user"  # to charge a pod that outlives its Job
 _DELEGATE = "default-scheduler"
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 

@@ -1,19 +1,41 @@
 """Writes that take a pod away. Each names the pod's UID, so none can touch a later pod of the same name."""
 
+import asyncio
+import itertools
+import logging
+from collections.abc import Awaitable, Callable
+
 from berth.api import names
 from berth.api.fields import Manifest
-from berth.controller.context import Context, is_gone
+from berth.controller.context import Context, backoff, is_gone
 from berth.kube.client import ApiError
 from berth.kube.writer import Priority
 
+_MAX_PAUSE = 60.0
+
+log = logging.getLogger(__name__)
+
+
+async def _insist(context: Context, request: Callable[[], Awaitable[Manifest]]) -> Manifest | ApiError:
+    """The reply, or the error which says that the object has gone or changed.
+
+    Any other refusal, as by a webhook, is waited out: to give up would leave a pod or its finalizer for ever.
+    """
+    for refusals in itertools.count(1):
+        try:
+            return await context.writer.send(Priority.RECORD, request)
+        except ApiError as error:
+            if is_gone(error) or error.status == 409 or "metadata.uid" in error.message:
+                return error
+            log.warning("a request was refused, and will be tried again: %s", error)
+            context.metrics.errors.labels("status").inc()
+        await asyncio.sleep(backoff(refusals, _MAX_PAUSE))
+    raise AssertionError("unreachable")
+
 
 async def read(context: Context, path: str) -> Manifest | None:
-    try:
-        return await context.writer.send(Priority.RECORD, lambda: context.client.get(path))
-    except ApiError as error:
-        if not is_gone(error):
-            raise
-        return None
+    reply = await _insist(context, lambda: context.client.get(path))
+    return None if isinstance(reply, ApiError) else reply
 
 
 async def delete(
@@ -23,27 +45,14 @@ async def delete(
     options: Manifest = {"preconditions": {"uid": uid, "resourceVersion": version}}
     if force:
         options["gracePeriodSeconds"] = 0
-    try:
-        await context.writer.send(
-            Priority.RECORD, lambda: context.client.delete(path, options, metadata_only=True)
-        )
-    except ApiError as error:
-        if error.status != 409 and not is_gone(error):
-            raise
-        return error.status != 409 or version is None
-    return True
+    reply = await _insist(context, lambda: context.client.delete(path, options, metadata_only=True))
+    return not (version and isinstance(reply, ApiError) and reply.status == 409)
 
 
 async def release(context: Context, path: str, uid: str) -> None:
     """Let the pod vanish, now or whenever it is deleted."""
     patch = {"metadata": {"uid": uid, "$deleteFromPrimitiveList/finalizers": [names.OUTCOME_FINALIZER]}}
-    try:
-        await context.writer.send(
-            Priority.RECORD, lambda: context.client.patch(path, patch, "strategic", metadata_only=True)
-        )
-    except ApiError as error:
-        if not (is_gone(error) or error.status == 409 or "metadata.uid" in error.message):
-            raise
+    await _insist(context, lambda: context.client.patch(path, patch, "strategic", metadata_only=True))
 
 
 async def discard(context: Context, path: str, uid: str) -> Manifest | None:

@@ -2,10 +2,11 @@
 
 import asyncio
 import secrets
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from berth.api.fields import Manifest
-from berth.core.jobs import Attempt, Ending
+from berth.core.jobs import Attempt, Ending, Job
 from berth.core.request import Submission
 from berth.kube.resources import PODS
 
@@ -42,7 +43,16 @@ class Run:
     launching: bool = True
     whole: bool = True  # no member of its gang is missing
     over: bool = False
+    after_launch: list[Callable[[], None]] = field(default_factory=list)
     news: asyncio.Event | None = None  # for a launch that waits on the watch
+
+    @property
+    def task(self) -> tuple[str, int]:
+        return self.attempt.job.uid, self.attempt.index
+
+    @property
+    def started(self) -> bool:
+        return any(pod.started for pod in self.pods)
 
 
 @dataclass(slots=True, eq=False)
@@ -56,6 +66,10 @@ class JobNotes:
     form: int | None = None  # equal for jobs whose pods admission should treat alike
     setbacks: int = 0  # in a row
     has_service: bool = False
+
+
+def is_rerunnable(job: Job) -> bool:
+    return job.submission is not None and job.submission.spec.rerunnable
 
 
 def annotation(pod: Manifest, key: str) -> str | None:

@@ -62,7 +62,7 @@ class State:
         except ApiError as error:
             log.warning("cannot save the usage history: %s", error)
             self._context.metrics.errors.labels("status").inc()
-            self._saved_changes = -1
+            self._saved_changes, self._holds = -1, ""  # it may have landed all the same
 
     def _describe_holds(self) -> str:
         holds, room = [], _MAX_HELD_NODES

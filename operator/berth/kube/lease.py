@@ -4,7 +4,7 @@ No clock is compared with another machine's: a standby takes over once it has it
 unchanged for its duration. The leader stops well before that, counting from when it sent its last renewal.
 
     renewal sent      next renewal        fence shuts    server drops writes    standby may lead
-    0                 0.2                 0.7            0.9                    1.0 x duration
+    0                 0.15                0.7            0.9                    1.0 x duration
 """
 
 import asyncio
@@ -28,8 +28,8 @@ DURATION = 10
 
 # Fractions of the duration.
 _POLL = 0.1
-_RENEW = 0.2
-_REQUEST = 0.25
+_RENEW = 0.15
+_REQUEST = 0.55
 _DEADLINE = 0.7
 _GRACE = 0.2
 
@@ -137,21 +137,33 @@ class Lease:
         return not lost
 
     async def _keep_renewing(self, own: Client, fence: Fence) -> None:
-        await asyncio.sleep(self.duration * _RENEW)
-        certain = True  # that our copy of the record is the server's
-        while fence.open:
+        """Renewals overlap, so that neither a slow API server nor one hung request ends the term."""
+        async with asyncio.TaskGroup() as renewals:
+            while fence.open:
+                renewals.create_task(self._renew(own, fence))
+                await asyncio.sleep(self.duration * _RENEW)
+
+    async def _renew(self, own: Client, fence: Fence) -> None:
+        patch = [
+            {"op": "test", "path": "/spec/holderIdentity", "value": self.identity},
+            {"op": "add", "path": "/spec/renewTime", "value": _now()},
+        ]
+        sent = time.monotonic()
+        try:
             try:
-                if not certain:
-                    await self._read(own)
-                    if self._record and self.holder != self.identity:
-                        fence.shut()
-                        return
-                fence.extend(await self._claim(own) + self.duration * _DEADLINE)
-                certain = True
+                self._saw(await own.patch(self._path, patch, "json"))
             except ApiError as error:
-                log.warning("cannot renew the lease %s: %s", self.name, error)
-                certain = False
-            await asyncio.sleep(self.duration * (_RENEW if certain else _POLL / 2))
+                if error.transient:
+                    raise
+                await self._read(own)  # it has been deleted, or taken
+                if self._record and self.holder != self.identity:
+                    fence.shut()
+                    return
+                sent = await self._claim(own)
+        except ApiError as error:
+            log.warning("cannot renew the lease %s: %s", self.name, error)
+        else:
+            fence.extend(max(sent + self.duration * _DEADLINE, fence.deadline))
 
     async def _outlast_writes(self) -> None:
         """The next term must not list while a write of the last can still land."""
@@ -175,7 +187,7 @@ class Lease:
 
     async def _claim(self, own: Client) -> float:
         """Take or renew the Lease, unless it has changed since it was read. Returns when that was sent."""
-        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        now = _now()
         spec: Json = self._spec | {
             "holderIdentity": self.identity,
             "leaseDurationSeconds": self.duration,
@@ -208,3 +220,7 @@ class Lease:
                 if error.status != 409:
                     log.warning("cannot release the lease %s: %s", self.name, error)
                     return
+
+
+def _now() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
