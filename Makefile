@@ -5,7 +5,7 @@ INSTALLED := .venv/.installed
 PIP := $(BIN)/python -m pip install --quiet
 TOO_OLD := Berth needs Python 3.11 or later. Name one, as in: make PYTHON=python3.12
 
-.PHONY: test test-node generate demo bench lint setup install-check
+.PHONY: test chaos soak test-node generate demo bench lint setup install-check
 
 test: setup
 	$(BIN)/pytest --numprocesses 2 $(ARGS)
@@ -13,6 +13,14 @@ test: setup
 # The image and the chart on a real kubelet. It needs root.
 test-node: setup
 	sh tests/node/run.sh $(ARGS)
+
+# Faults against a real control plane, audited. docs/guarantees.md says what these two show.
+chaos: setup
+	$(BIN)/python -m tests.chaos.harness $(ARGS)
+
+soak: setup
+	$(BIN)/python -m tests.chaos.soak memory
+	$(BIN)/python -m tests.chaos.soak flood
 
 # The CRDs, parts of the chart, and docs/reference.
 generate: setup

@@ -26,9 +26,8 @@ _CALL_SECONDS = 180
 class Replica:
     def __init__(self, cluster, proxy, flags):
         self.proxy, self._port = proxy, free_port()
-        self.child = cluster.start_operator(
-            "--metrics-port", str(self._port), *flags, env={"KUBECONFIG": str(proxy.kubeconfig)}
-        )
+        environment = {"KUBECONFIG": str(proxy.kubeconfig)} if proxy else {}
+        self.child = cluster.start_operator("--metrics-port", str(self._port), *flags, env=environment)
 
     def is_named(self, identity):
         return f"leading as {identity}\n" in self.child.output()

@@ -1,0 +1,146 @@
+"""Long runs with no faults: `make soak`. Each prints its figures, and exits 1 if they miss the mark."""
+
+import contextlib
+import itertools
+import statistics
+import time
+from pathlib import Path
+
+import click
+
+from berth.api import crds
+from berth.kube.resources import JOBS
+from berth.sandbox.control_plane import ControlPlane
+from berth.sandbox.nodes import node_manifest
+from tests.chaos import workload
+from tests.chaos.rig import Replica
+from tests.support.cluster import SYSTEM_NAMESPACE, Cluster, operator_faults
+
+MAX_GROWTH = 0.05  # of memory, from the second fifth of the run to the last
+MAX_SLOWDOWN = 0.25  # seconds added to the median wait
+_BACKLOG = 1500
+_STALL_SECONDS = 300
+
+
+@contextlib.contextmanager
+def _operator(*flags):
+    with ControlPlane(crds=crds.manifests(), apiserver_flags=["--etcd-compaction-interval=1m"]) as plane:
+        cluster = Cluster(plane)
+        cluster.add_namespace(SYSTEM_NAMESPACE)
+        plane.api.create_all(node_manifest(f"n{number}", 16, "64Gi") for number in range(50))
+        replica = Replica(cluster, None, ("--lease-seconds=60", *flags))
+        cluster.wait_for(lambda: replica.metrics()["berth_leader",], "the operator")
+        yield cluster, replica
+        if faults := operator_faults(replica.child.output()):
+            raise click.ClickException(f"the operator logged: {faults[0]}")
+
+
+def _mebibytes(replica):
+    status = Path(f"/proc/{replica.child.pid}/status").read_text()
+    return int(status.partition("VmRSS:")[2].split()[0]) / 1024
+
+
+def _rounds():
+    """500 tasks each, with names and a requirement that never come again."""
+    for number in itertools.count():
+
+        def job(kind, number=number, **spec):
+            return workload.job(
+                f"{kind}-{number}", 0, ttlSecondsAfterFinished=0, user=f"u{number % 50}", **spec
+            )
+
+        yield [
+            job("array", array="1-460", requirements=f"TARGET.TotalCpus > {number} - 1000000"),
+            job("retried", array="1-10", retries=1, simulate={"exit-code": "1,0", "fail-indexes": "1-3"}),
+            job("gang", array="1-3", nodes=2),
+            job("alone", exclusive=True),
+            *(job(f"single-{each}") for each in range(26)),
+        ]
+
+
+@click.group(context_settings={"show_default": True})
+def main():
+    pass
+
+
+@main.command()
+@click.option("--tasks", default=200_000)
+def memory(tasks):
+    """The operator's resident memory over many short tasks."""
+    with _operator() as (cluster, replica):
+        rounds, submitted, done, samples = _rounds(), 0, 0, []
+        started = moved = time.monotonic()
+        while done < tasks:
+            while submitted < done + _BACKLOG:
+                cluster.api.create_all(jobs := next(rounds))
+                submitted += sum(map(workload.tasks_in, jobs))
+            time.sleep(1)
+            before, done = done, max(done, int(replica.metrics()["berth_attempts_ended_total", "Succeeded"]))
+            moved = time.monotonic() if done > before else moved
+            if time.monotonic() - moved > _STALL_SECONDS:
+                raise click.ClickException(f"no progress after {done} tasks\n{replica.child.tail()}")
+            samples.append((done, _mebibytes(replica)))
+            if before * 20 // tasks != done * 20 // tasks:
+                click.echo(f"{moved - started:6.0f} s {done:8} tasks {samples[-1][1]:6.1f} MiB")
+    early, late = (
+        statistics.median(size for done, size in samples if fifth <= 5 * done / tasks < fifth + 1)
+        for fifth in (1, 4)
+    )
+    click.echo(f"median memory: {early:.1f} MiB in the second fifth, {late:.1f} MiB in the last")
+    raise SystemExit(late > early * (1 + MAX_GROWTH))
+
+
+def _waits(cluster, label, count=20):
+    """Seconds from creating a Job to its pod's being bound, and to the Job's saying that it has succeeded."""
+    bound, ended = [], []
+    for name in (f"{label}-{number}" for number in range(count)):
+        started = time.monotonic()
+        cluster.create(workload.job(name, 0, user="bystander"))
+        cluster.wait_for(
+            lambda name=name: cluster.list("pod", "default", f"berth.dev/job={name}")[0]["spec"]["nodeName"]
+        )
+        bound.append(time.monotonic() - started)
+        cluster.wait_for(lambda name=name: cluster.status("job", name)["state"] == "Succeeded")
+        ended.append(time.monotonic() - started)
+        time.sleep(0.5)
+    click.echo(
+        f"{label:9} bound in {statistics.median(bound):.2f} s (at worst {max(bound):.2f}), "
+        f"ended in {statistics.median(ended):.2f} s (at worst {max(ended):.2f})"
+    )
+    return statistics.median(bound)
+
+
+@main.command()
+@click.option("--jobs", default=100_000)
+def flood(jobs):
+    """One user's wait, before and after another submits many Jobs that can never run, each in its own way."""
+    with _operator() as (cluster, replica):
+        cluster.add_namespace("flood")
+        before = _waits(cluster, "alone")
+        for first in range(0, jobs, 5000):
+            cluster.api.create_all(
+                workload.job(
+                    f"j{number}",
+                    0,
+                    "flood",
+                    user="flooder",
+                    requirements=f"TARGET.TotalCpus > {100 + number}",
+                )
+                for number in range(first, min(first + 5000, jobs))
+            )
+        unsatisfiable = "berth_waiting_tasks", "default", "Unsatisfiable"
+        cluster.wait_for(
+            lambda: time.sleep(5) or replica.metrics()[unsatisfiable] == jobs, "every verdict", 1800
+        )
+        after = _waits(cluster, "flooded")
+        cluster.create(node_manifest("new", 32))  # which makes every one of them worth another look
+        reconsidering = _waits(cluster, "new-node")
+        last = cluster.api.request("GET", JOBS.path("flood", f"j{jobs - 1}")).get("status", {})
+        click.echo(
+            f"{_mebibytes(replica):.0f} MiB; the last Job's status says {last.get('reason', 'nothing yet')}"
+        )
+    raise SystemExit(max(after, reconsidering) > before + MAX_SLOWDOWN)
+
+
+if __name__ == "__main__":
+    main()
