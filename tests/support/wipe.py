@@ -30,8 +30,8 @@ class Baseline:
         deadline = time.monotonic() + _SECONDS
         while extra := [pair for pair in found if self._is_extra(*pair)]:
             assert time.monotonic() < deadline, f"could not remove {extra[:5]}"
-            earliest = min(_stage(resource) for resource, _ in extra)
-            self._remove([pair for pair in extra if _stage(pair[0]) == earliest])
+            earliest = min(_stage(*pair) for pair in extra)
+            self._remove([pair for pair in extra if _stage(*pair) == earliest])
             # Controllers may have made more pods meanwhile.
             found = self._list({resource for resource, _ in extra} | {self._plane.api.resource("pods")})
 
@@ -93,8 +93,9 @@ class Baseline:
         self._plane.api.request_all(releases)
 
 
-def _stage(resource):
+def _stage(resource, metadata):
     """A webhook whose server has gone would refuse the other writes. A namespace goes once it is empty."""
     if resource.group_version == "admissionregistration.k8s.io/v1":
         return 0
-    return 2 if resource.kind == "Namespace" else 1
+    comes_back = (resource.kind, metadata["name"]) == ("ServiceAccount", "default")
+    return 2 if resource.kind == "Namespace" or comes_back else 1
