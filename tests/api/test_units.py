@@ -23,7 +23,8 @@ def test_quantities_are_read_as_kubernetes_reads_them(resource, written, amount)
 @pytest.mark.parametrize(
     ("written", "cause"),
     [
-        *((each, "is not a quantity") for each in ("-1", "NaN", "", True, float("inf"), "1e999", "9" * 5000)),
+        *((each, "is not a quantity") for each in ("-1", "NaN", "", True, float("inf"))),
+        *((each, "too large") for each in ("1e999", "9" * 5000)),
         *(("8GB", "write 8Gi"), ("4 Gi", "write 4Gi"), ("2g", "write 2Gi"), ("8Ei", "too large")),
     ],
     ids=lambda value: str(value)[:20],

@@ -30,15 +30,25 @@ _DECIMAL = {letter: 1000**power for power, letter in enumerate("kMGTPE", 1)}
 _SMALL = {letter: Fraction(1, 1000**power) for power, letter in enumerate("mun", 1)}
 _SCALES: dict[str, int | Fraction] = {"": 1, **_BINARY, **_DECIMAL, **_SMALL}
 _QUANTITY = re.compile(r"\+?((?:\d{1,24}\.?\d{0,24}|\.\d{1,24})(?:[eE][+-]?\d{1,2})?)( ?[A-Za-z]*)", re.ASCII)
+_VAST = re.compile(r"\d{25}.*|\d{1,24}[eE]\+?\d{3,}", re.ASCII)
 _SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 _DURATION = re.compile("".join(rf"(?:(\d{{1,12}}(?:\.\d{{1,9}})?){unit} ?)?" for unit in _SECONDS), re.ASCII)
 _CLOCK = re.compile(r"(?:(\d{1,6})-)?(\d{1,6}):([0-5]\d):([0-5]\d)", re.ASCII)
+
+
+class TooLargeError(ValueError):
+    """A quantity that Kubernetes would take."""
+
+    def __init__(self, written: Written) -> None:
+        super().__init__(f"{shorten(written)} is too large; the most is 1Ei")
 
 
 @lru_cache(maxsize=8192, typed=True)
 def parse_amount(resource: str, written: Written) -> int:
     """A Kubernetes quantity, rounded up as Kubernetes does. Raises ValueError."""
     match = _QUANTITY.fullmatch(str(written).strip())
+    if not match and _VAST.fullmatch(str(written)):
+        raise TooLargeError(written)
     if not match:
         example = "2, 0.5 or 500m" if resource == CPU else "2, 512Mi or 8Gi"
         raise ValueError(f"{shorten(written)} is not a quantity; write one such as {example}")
@@ -49,12 +59,19 @@ def parse_amount(resource: str, written: Written) -> int:
         raise ValueError(f"{shorten(written)} has a unit that Kubernetes does not know{fix}")
     amount = math.ceil(Fraction(number) * _SCALES[suffix] * (CORE if resource == CPU else 1))
     if amount > MAX_AMOUNT:
-        raise ValueError(f"{shorten(written)} is too large; the most is 1Ei")
+        raise TooLargeError(written)
     return amount
 
 
 def parse_amounts(written: dict[str, Written] | None) -> Amounts:
-    return {resource: parse_amount(resource, value) for resource, value in (written or {}).items()}
+    """Anyone may make a pod that asks for more than there could be, so that counts as the most."""
+    amounts = {}
+    for resource, value in (written or {}).items():
+        try:
+            amounts[resource] = parse_amount(resource, value)
+        except TooLargeError:
+            amounts[resource] = MAX_AMOUNT
+    return amounts
 
 
 def shared(amounts: Amounts) -> Amounts:

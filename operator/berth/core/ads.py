@@ -19,6 +19,7 @@ JOB_BUILT_INS = frozenset(name.lower() for name in names.JOB_ATTRIBUTES)
 NODE_BUILT_INS = frozenset(name.lower() for name in names.NODE_ATTRIBUTES)
 GRANT_ATTRIBUTES = frozenset({"requestcpus", "requestmemory", "exclusive"})
 
+_MOST_INPUTS = 16
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _REAL = re.compile(r"-?(0|[1-9][0-9]{0,15})\.[0-9]+")
 _ARCHITECTURES = {"amd64": "X86_64", "386": "INTEL", "arm64": "aarch64"}
@@ -128,6 +129,19 @@ class Input:
     changing: bool = False
 
 
+# A class keeps its example, so no other node can come to have the same id.
+_ALL_FIXED = Input(lambda node: id(node.host))
+_ALL = Input(id, changing=True)
+
+
+def few_inputs(inputs: Iterable[Input]) -> frozenset[Input]:
+    """Past a certain number, to compare them would cost more than to compute on every node."""
+    found = frozenset(inputs)
+    if len(found) <= _MOST_INPUTS:
+        return found
+    return frozenset({_ALL if any(each.changing for each in found) else _ALL_FIXED})
+
+
 def key_of(inputs: Iterable[Input]) -> Callable[[Node], Hashable]:
     """Equal for nodes that agree on all of these."""
     match [each.key for each in inputs]:
@@ -196,7 +210,7 @@ def bind(text: str, author: Author) -> Bound:
         ),
         job_names=frozenset(reference.name for reference in references if "job" in sides[reference]),
         node_references=of_node,
-        inputs=frozenset(attribute_input(each.name, each.key) for each in of_node if each.name != "rank"),
+        inputs=few_inputs(attribute_input(each.name, each.key) for each in of_node if each.name != "rank"),
         reads_rank=author is not Author.NODE_RANK and any(each.name == "rank" for each in of_node),
         timed=len(references) < len(expression.references),
     )

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from berth.api import names
-from berth.api.units import PODS, Amounts, shared
+from berth.api.units import MAX_AMOUNT, PODS, Amounts, shared
 from berth.core.ads import fixed_attributes
 from berth.core.census import Census
 from berth.core.effort import Effort
@@ -242,7 +242,7 @@ class Cluster:
         room = facts.allocatable | side.consumables
         for daemon in daemons:
             for resource, amount in daemon.amounts.items():
-                room[resource] = room.get(resource, 0) - amount
+                room[resource] = max(room.get(resource, 0) - amount, -MAX_AMOUNT)
         ports = tuple(port for daemon in daemons for port in daemon.ports)
         attributes = fixed_attributes(facts, side.attributes)
         host = Host(facts, side, attributes, shared(room), ports, facts.name in self.resting)

@@ -115,9 +115,10 @@ class Demand:
         amounts = {
             name: amount for name, amount in ((CPU, cpu), (MEMORY, memory), (PODS, 1), *self.other) if amount
         }
-        return Grant(
-            cpu, memory, exclusive, pods.largest(amounts, dict(self.floor)) if self.floor else amounts
-        )
+        amounts = pods.largest(amounts, dict(self.floor)) if self.floor else amounts
+        if max(amounts.values()) > MAX_AMOUNT:  # it will fit nowhere, but it must fit in 64 bits
+            amounts = {name: min(amount, MAX_AMOUNT) for name, amount in amounts.items()}
+        return Grant(cpu, memory, exclusive, amounts)
 
     @cached_property
     def least(self) -> Grant:

@@ -44,13 +44,13 @@ class Effort:
         """Outside a turn nothing is deferred."""
         self._user, self._own = None, ()
 
-    def step(self) -> None:
+    def step(self, steps: int = _STEPS_TO_BEGIN) -> None:
         """Call it before each piece of work whose result is kept. Raises Deferred."""
         if self._user is not None:
             if self.spent[self._user] > self._allowance:
                 self.deferred = True
                 raise Deferred
-            self.spent[self._user] += _STEPS_TO_BEGIN
+            self.spent[self._user] += steps
 
     def evaluate(self, bound: Bound, node: Node, ad: JobAd, now: float) -> Value:
         """An expression that a user wrote."""

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 
 from berth.api import names
 from berth.api.fields import Manifest
-from berth.api.units import PODS, Amounts, parse_amounts, shared
+from berth.api.units import MAX_AMOUNT, PODS, Amounts, parse_amounts, shared
 from berth.core.pod_terms import Identity
 from berth.expressions import Value
 
@@ -122,7 +122,8 @@ class Node:
         return self.host.facts.name
 
     def free(self, resource: str) -> int:
-        return 0 if self.exclusives else self.host.room.get(resource, 0) - self.used.get(resource, 0)
+        free = 0 if self.exclusives else self.host.room.get(resource, 0) - self.used.get(resource, 0)
+        return free if free > -MAX_AMOUNT else -MAX_AMOUNT  # pods that name their node can ask for anything
 
     def has_room(self, amounts: Amounts) -> bool:
         room, used = self.host.room, self.used

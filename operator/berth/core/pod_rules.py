@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 from berth.api import pods
 from berth.api.fields import Manifest
 from berth.api.units import PODS, parse_time, shared
-from berth.core.ads import Input, JobAd, attribute_input
+from berth.core.ads import Input, JobAd, attribute_input, few_inputs
 from berth.core.cluster import UNKNOWN_RUNTIME
 from berth.core.formulas import Formula
 from berth.core.nodes import Node, Occupant, Port, Taint
@@ -177,7 +177,7 @@ def _selects_node(term: Selector, node: Node) -> bool:
 
 def _label_inputs(terms: Iterable[Selector]) -> frozenset[Input]:
     keys = {each.key for term in terms for each in term}
-    return frozenset(
+    return few_inputs(
         attribute_input("name") if key == NODE_NAME else attribute_input("labels", key) for key in keys
     )
 

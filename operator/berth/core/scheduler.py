@@ -163,7 +163,7 @@ class Scheduler:
     def schedule(self, now: float, most_pods: float = math.inf) -> Plan:
         effort, census = self.cluster.effort, self.cluster.census
         effort.renew()
-        census.awaited = False
+        census.begin_pass()
         ready = self._catch_up(now)
         more, starts = not ready, []
         if ready:
@@ -178,7 +178,7 @@ class Scheduler:
             starts = cycle.started
             effort.end()
             more = more or effort.deferred or (census.awaited and bool(starts))
-            self._rejudge_all(self._surroundings.misfiled(self.backlog.active))
+            self._rejudge_all(self._surroundings.misfiled())
         self._diagnoses.clear()
         stops, self._stops = [each for each in self._stops if each in self.running.attempts], []
         return Plan(starts, stops, more or bool(self._unjudged or self._stuck))

@@ -9,7 +9,7 @@ import numpy as np
 
 from berth.api import names
 from berth.api.units import CPU, MEMORY
-from berth.core.ads import Author, Bound, Input, JobAd, ad_key, bind, bind_clauses, judge_job
+from berth.core.ads import Author, Bound, Input, JobAd, ad_key, bind, bind_clauses, few_inputs, judge_job
 from berth.core.cluster import NO_ROWS, Mask, Rows
 from berth.core.demand import Demand
 from berth.core.effort import Effort
@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from berth.core.ranking import Criterion
 
 _FEW_CHANGES = 12  # up to this many nodes, a look at each is quicker than NumPy over all
+_MANY_TESTS = 16  # beyond this, even results that are known count as effort
+_STEPS_TO_LOOK_UP = 30
 
 _CORES_LEFT = Input(lambda node: node.free(CPU) if node.pods else (*node.host.room.items(),), changing=True)
 _MEMORY_LEFT = Input(lambda node: (node.free(MEMORY), bool(node.used.get(MEMORY))), changing=True)
@@ -102,8 +104,9 @@ class Shape:
         formulas = [test.formula for test in self.tests]
         # Where the grant depends on the node, what reads the grant is judged along with it.
         self.grant_tests = [each for each in formulas if self.elastic and each.reads_grant]
-        self.changing_tests = [each for each in formulas if each.changing and each not in self.grant_tests]
-        self._fixed_tests = [each for each in formulas if not each.changing and each not in self.grant_tests]
+        others = [each for each in formulas if not (self.elastic and each.reads_grant)]
+        self.changing_tests = [each for each in others if each.changing]
+        self._fixed_tests = [each for each in others if not each.changing]
         self.timed = any(each.timed for each in formulas)
         self._terms: dict[tuple[Formula, bool], Term] = {}
         self._mask: Mask | None = None  # None where no node passes
@@ -117,8 +120,10 @@ class Shape:
     def costly(self) -> bool:
         """Whether what must be judged again as pods come and go is too slow to judge on others' turns."""
         slow = self.cluster.effort.costly
-        again = (*self.changing_tests, *self.grant_tests) if slow else ()
-        return any(test.clause in slow for test in self.tests if test.clause and test.formula in again)
+        again = {*self.changing_tests, *self.grant_tests}
+        if len(again) > _MANY_TESTS:
+            return True
+        return bool(slow) and any(test.clause in slow for test in self.tests if test.formula in again)
 
     @cached_property
     def grant_inputs(self) -> frozenset[Input]:
@@ -128,7 +133,7 @@ class Shape:
             {_CORES_LEFT, _MEMORY_LEFT} if demand.all_memory or demand.memory_follows_cores else {_CORES_LEFT}
         )
         judges = (*self.grant_tests, *(key.formula for key in self.keys if key.formula.reads_grant))
-        return frozenset(room).union(*(each.inputs for each in judges))
+        return few_inputs(room.union(*(each.inputs for each in judges)))
 
     def variant(self, demand: Demand | None = None, without: Test | None = None) -> "Shape":
         """This shape with one change, to see what that would do."""
@@ -212,6 +217,8 @@ class Shape:
         return any(matching[row] and self.has_room(self.cluster.nodes[row]) for row in rows)
 
     def _passing(self, tests: list[Formula], rows: Rows, *, when_empty: bool = False) -> Rows:
+        if len(tests) > _MANY_TESTS:
+            self.cluster.effort.step(len(tests) * (_STEPS_TO_LOOK_UP + min(len(rows), 5000) // 32))
         for formula in tests:
             if len(rows):
                 rows = rows.compress(self.term(formula, when_empty=when_empty).values(rows))

@@ -48,6 +48,7 @@ class Classes:
         self.examples: list[Node] = []  # one for each class; a new list when classes are renumbered
         self._cluster = cluster
         self._key = key_of(inputs)
+        self._steps_to_classify = 2 * len(inputs)
         self._when_empty = when_empty
         changing = not when_empty and any(each.changing for each in inputs)
         self._journal = cluster.changes if changing else cluster.host_changes
@@ -66,6 +67,8 @@ class Classes:
         if self._policies is not cluster.policies or len(self.examples) > 4 * len(nodes) + 1000:
             self.examples, self._numbers, self._policies, changed = [], {}, cluster.policies, None
         if changed is None:
+            self._cursor = -1
+            cluster.effort.step(len(nodes) * self._steps_to_classify)
             self._of_row = np.array([self._classify(node) for node in nodes], np.intp)
         else:
             for row in set(changed):

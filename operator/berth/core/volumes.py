@@ -6,7 +6,7 @@ from typing import NamedTuple, Self, TypeVar
 
 from berth.api.fields import Manifest
 from berth.api.status import Reason
-from berth.api.units import MAX_AMOUNT, parse_amount
+from berth.api.units import parse_amounts
 from berth.core.selectors import NODE_NAME, Requirement, Selector, selector_of, selects
 
 CLAIM, VOLUME, CLASS = "PersistentVolumeClaim", "PersistentVolume", "StorageClass"
@@ -21,10 +21,7 @@ Topic = tuple[str, ...]  # something that was looked up, so that a change to it 
 
 
 def _bytes(amounts: Manifest | None) -> int:
-    try:
-        return parse_amount("storage", (amounts or {}).get("storage", 0))
-    except ValueError:  # network file systems claim sizes such as 8Ei
-        return MAX_AMOUNT
+    return parse_amounts(amounts).get("storage", 0)
 
 
 class Needs(NamedTuple):

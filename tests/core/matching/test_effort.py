@@ -103,6 +103,16 @@ def test_many_jobs_that_can_never_run_delay_nobody(world, steps):
     assert one_pass(world, steps) == ([], [], False) and not steps
 
 
+@pytest.mark.parametrize("joint", ["&&", "||"], ids=["a clause for each", "all in one"])
+def test_reading_very_many_attributes_counts_as_effort(world, joint):
+    text = joint.join(f"a{number} =?= undefined" for number in range(300))
+    world.job("wide", user="heavy", requirements=text)
+    world.job("other", user="light")
+    plan = world.scheduler.schedule(world.now)
+    assert [attempt.job.name for attempt in plan.starts] == ["other"]
+    assert world.where("wide")
+
+
 def test_a_new_node_costs_a_job_that_can_never_run_one_evaluation(world, steps):
     for number in range(20):
         world.job(f"never-{number}", requirements=f'Machine == "new-{number}"')

@@ -318,6 +318,19 @@ def test_a_bad_job_names_its_field_and_the_others_go_on(world):
     assert world.place("good") == "n"
 
 
+def test_amounts_beyond_all_reason_stop_nobody(world):
+    world.node("a")
+    world.node("b")
+    world.policy("JobLimit", "ratio", when="MY.Nodes == 2", memoryPerCore={"max": "1Ei"})
+    vast = {"cpu": "1e999", "memory": "8Ei"}
+    for number in range(60):
+        world.pod(f"vast-{number}", "a", vast, owner="DaemonSet" if number % 2 else None)
+        world.job(f"wide-{number}", f"{10**12 + number}", nodes=2)
+    world.plain_pod("plain", vast, beside=[container(f"c{number}", vast) for number in range(10)])
+    assert world.place("good", 4, array="1-2") == "b"
+    assert {world.why(name)["reason"] for name in ("plain", "wide-0")} == {"Unsatisfiable"}
+
+
 def test_a_plain_pod_takes_the_same_rules_from_annotations(world):
     world.node("a", labels={"speed": "1"})
     world.node("b", labels={"speed": "2"})
