@@ -66,8 +66,8 @@ class Cycle:
                 new_lines += 1
             elif not line.hold and len(lineup.entries) >= SIEVE_FROM:
                 fruitless += 1
-                if fruitless % SIEVE_AFTER == 0 and not self._sift(line):
-                    break
+                if fruitless % SIEVE_AFTER == 0:
+                    self._sift(line)
         holding = {hold.line: None for hold in self.holds.all}
         for line in lineup.holders:
             if line not in holding:
@@ -75,8 +75,7 @@ class Cycle:
         lineup.holders = holding
         return True
 
-    def _sift(self, line: Line) -> bool:
-        """False if no line is left that a turn could help."""
+    def _sift(self, line: Line) -> None:
         if self._sieve is None:
             parts = self._cluster, self._running, self.holds, self._rations
             self._sieve = Sieve(self._lineup, self._order.alive, *parts)
@@ -87,12 +86,13 @@ class Cycle:
             len(self._rations.taken_turns),
             len(self._no_more_holds),
         )
-        if state != self._sifted_at:
-            self._sifted_at = state
-            return self._sieve.sift(chances)
         with contextlib.suppress(Deferred):
-            self._sieve.sift_family(line, chances)
-        return True
+            if state != self._sifted_at:
+                self._sifted_at = state
+                self._sieve.sift(chances)
+            elif not self._sieve.sift_family(line, chances):
+                return
+            self._order.keep_only(self._sieve.users_left())
 
     def _turn(self, line: Line) -> Attempt | None:
         previous, line.hold, line.overrun = line.hold, None, None

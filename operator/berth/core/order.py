@@ -8,7 +8,7 @@ the users who have had least.
 """
 
 import heapq
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from berth.api.units import CORE, CPU
 from berth.core.ageing import SERVED_FOR, Peers
@@ -67,6 +67,10 @@ class Order:
         for *_, user in self._turns:
             own = self._users[user]
             yield own.heap[0][-1], len(self._lineup.by_user[user]) - own.passed_over
+
+    def keep_only(self, users: Container[str]) -> None:
+        """The others have no line left."""
+        self._turns = sorted(turn for turn in self._turns if turn[-1] in users)
 
     def first(self) -> Line | None:
         while self._turns:

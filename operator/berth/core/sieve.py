@@ -47,26 +47,29 @@ class Sieve:
         self._alive, self._unseen = np.frombuffer(alive, bool), np.array(lineup.unseen, bool)
         self._cluster, self._running, self._holds, self._rations = cluster, running, holds, rations
 
-    def sift(self, chances: Chances) -> bool:
-        """Judge all lines as if every node matched. False if none is left."""
+    def users_left(self) -> set[str]:
+        numbers = np.bincount(self._columns["user"][self._alive.nonzero()[0]]).nonzero()[0]
+        return set(map(self._needs.users.keys.__getitem__, numbers.tolist()))
+
+    def sift(self, chances: Chances) -> None:
+        """Judge all lines as if every node matched."""
         slots, rows = self._alive.nonzero()[0], np.arange(len(self._cluster.nodes))
         open_rows = (self._cluster.free[PODS] > 0).nonzero()[0] if len(rows) else rows
         useful = self._could_start(slots, open_rows, 1) | self._could_wait(slots, rows, 1, chances)
         if any(purse.accounts for purse in self._needs.purses.numbers) and useful.any():
             useful = self._within_limits(slots, useful)
         self._alive[slots] = useful | self._unseen[slots]
-        return bool(self._alive.any())
 
-    def sift_family(self, line: Line, chances: Chances) -> None:
-        """Judge the lines that the same nodes match as this one. Raises Deferred."""
+    def sift_family(self, line: Line, chances: Chances) -> bool:
+        """Judge the lines that the same nodes match as this one, if they are many. Raises Deferred."""
         family, shape, cluster = self._columns["family"][line.slot], line.shape, self._cluster
         if self._needs.families.counts[family] < _SMALLEST_FAMILY or not cluster.nodes:
-            return
+            return False
         slots = (
             self._alive & ~self._unseen & (self._columns["family"][: len(self._alive)] == family)
         ).nonzero()[0]
         if len(slots) < _SMALLEST_FAMILY:
-            return
+            return False
         open_rows, rows = self._matching(line, when_empty=False), self._matching(line, when_empty=True)
         useful = self._could_start(slots, open_rows, line.size)
         if shape.reservations:
@@ -85,6 +88,7 @@ class Sieve:
         if any(purse.accounts for purse in self._needs.purses.numbers):
             useful |= self._would_take_turn(slots)
         self._alive[slots] = useful
+        return not useful.all()
 
     def _matching(self, line: Line, *, when_empty: bool) -> Rows:
         shape, cluster = line.shape, self._cluster

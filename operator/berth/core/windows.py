@@ -1,9 +1,11 @@
 """NodeReservations: the times at which nodes are kept from a job."""
 
 import math
+from bisect import bisect_right
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
+from operator import attrgetter
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -17,6 +19,8 @@ from berth.expressions import is_true
 
 LEAD_TIME = 3600.0  # a job with no walltime does not start this close to a window
 _WINDOWS_SEARCHED = 100
+_WINDOWS_KEPT = 1000
+_CLOSES = attrgetter("closes")
 
 
 class Window(NamedTuple):
@@ -36,7 +40,8 @@ class Reservation:
     duration: float = math.inf
     schedule: str | None = None
     zone: str = "UTC"
-    _known: tuple[float, Window] = (math.inf, _NEVER)
+    _known: list[Window] = field(default_factory=list)  # all of a schedule's, from `_known_from` on
+    _known_from: float = math.inf
     _nodes: tuple[int, Mask] = field(default_factory=lambda: (-1, np.empty(0, bool)))
 
     @property
@@ -57,13 +62,22 @@ class Reservation:
         if not self.schedule:
             closes = math.inf if self.duration == math.inf else self.opens + self.duration
             return Window(self.opens, closes) if time < closes else _NEVER
-        asked, window = self._known
-        if not asked <= time < window.closes:
-            after = datetime.fromtimestamp(time - self.duration, ZoneInfo(self.zone))
-            opening = next(CronSim(self.schedule, after), None)
-            window = Window(opening.timestamp(), opening.timestamp() + self.duration) if opening else _NEVER
-            self._known = time, window
-        return window
+        known = self._known
+        if time < self._known_from or len(known) > _WINDOWS_KEPT:
+            known.clear()
+        if known and time >= known[-1].closes:
+            known.append(self._after(known[-1].opens))
+            if time >= known[-1].closes:
+                known.clear()
+        if not known:
+            self._known_from = time
+            known.append(self._after(time - self.duration))
+        return known[min(bisect_right(known, time, key=_CLOSES), len(known) - 1)]
+
+    def _after(self, time: float) -> Window:
+        assert self.schedule is not None
+        opening = next(CronSim(self.schedule, datetime.fromtimestamp(time, ZoneInfo(self.zone))), None)
+        return Window(opening.timestamp(), opening.timestamp() + self.duration) if opening else _NEVER
 
     def blocks(self, start: float, walltime: float | None) -> bool:
         return start + (walltime or LEAD_TIME) > self.window(start).opens
