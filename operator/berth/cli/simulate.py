@@ -4,6 +4,7 @@ import contextlib
 import sys
 import time
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 import click
@@ -12,6 +13,7 @@ from berth.cli.options import echo_data, output_option
 from berth.cli.settings import settings_options
 from berth.cli.text import plain
 from berth.core.settings import Settings
+from berth.errors import BerthError
 
 _BAR_SECONDS = 0.2
 _LINE_SECONDS = 5.0  # where there is no terminal to redraw
@@ -52,6 +54,12 @@ def _time(_context: click.Context, _option: click.Parameter, text: str | None) -
     metavar="TIME",
     help="Time 0.  [default: when a snapshot was taken, or else 2030-01-01T00:00:00Z]",
 )
+@click.option(
+    "--report",
+    type=click.Path(dir_okay=False, writable=True, readable=False, path_type=Path),
+    metavar="FILE.html",
+    help="Also write one self-contained page of charts.",
+)
 @settings_options
 @output_option
 def command(
@@ -59,6 +67,7 @@ def command(
     changes: tuple[str, ...],
     removals: tuple[str, ...],
     start: float | None,
+    report: Path | None,
     output: str | None,
     **settings: Any,
 ) -> None:
@@ -76,8 +85,11 @@ def command(
     from berth.simulator.comparison import compare
     from berth.simulator.engine import simulate
     from berth.simulator.inputs import read_inputs
+    from berth.simulator.report import report as page
     from berth.simulator.scenario import build_scenario
 
+    if report:
+        _check_destination(report, (*files, *changes))
     inputs = read_inputs(files)
     scenarios = [build_scenario(inputs, start)]
     if changes or removals:
@@ -99,6 +111,24 @@ def command(
         simulation_text.echo_results(results)
     else:
         simulation_text.echo_changes(before, results, differences)
+    if report:
+        sources = [Path(each).name for each in (*files, *changes)]
+        text = page(
+            results, sources, Settings(**settings), None if before is results else before, differences or ()
+        )
+        try:
+            report.write_text(text, "utf-8", "replace")
+        except OSError as error:
+            raise BerthError(f"{report}: {error.strerror}") from None
+
+
+def _check_destination(report: Path, inputs: tuple[str, ...]) -> None:
+    """Before the run, which may be long."""
+    if not report.parent.is_dir():
+        raise BerthError(f"--report: there is no folder {report.parent}")
+    is_input = report.resolve() in (Path(each).resolve() for each in inputs)
+    if is_input or report.suffix.lower() in (".yaml", ".yml", ".json", ".swf", ".gz"):
+        raise BerthError(f"--report: would overwrite {report}; name the page, as in --report out.html")
 
 
 @contextlib.contextmanager

@@ -5,14 +5,13 @@ from collections.abc import Sequence
 import click
 
 from berth.api.status import State
-from berth.api.units import CPU, MEMORY, format_amount
+from berth.api.units import CPU, format_amount
 from berth.cli.text import Table, count
-from berth.simulator.comparison import Change, Fate
+from berth.simulator.comparison import Change
 from berth.simulator.results import Results, Run
-from berth.simulator.wording import duration, figures
+from berth.simulator.wording import difference, duration, figures, memory, node_list
 
 MOST_ROWS = 40
-_MOST_NODES = 4
 
 
 def echo_results(results: Results) -> None:
@@ -32,7 +31,7 @@ def echo_results(results: Results) -> None:
 
 def echo_changes(before: Results, after: Results, changes: list[Change]) -> None:
     click.echo(f"{count(len(changes), 'job')} would fare differently.\n")
-    rows = [(change.job.label, _difference(change)) for change in changes[:MOST_ROWS]]
+    rows = [(change.job.label, difference(change)) for change in changes[:MOST_ROWS]]
     _echo_table(("JOB", "CHANGE"), rows, len(changes))
     old, new = figures(before), figures(after)
     Table("", "BEFORE", "AFTER").echo([(name, old[name], new[name]) for name in old])
@@ -44,47 +43,8 @@ def _echo_table(headings: Sequence[str], rows: Sequence[Sequence[object]], total
         click.echo(f"and {total - len(rows):,} more; -o json has them all\n" if total > len(rows) else "")
 
 
-def _nodes(nodes: Sequence[str]) -> str:
-    more = f" +{len(nodes) - _MOST_NODES}" if len(nodes) > _MOST_NODES else ""
-    return ",".join(nodes[:_MOST_NODES]) + more
-
-
-def _memory(amount: int) -> str:
-    return format_amount(MEMORY, amount) if amount else "-"
-
-
 def _run_row(run: Run) -> tuple[object, ...]:
     return (
-        *(run.job.label, run.task, run.attempt, duration(run.start), duration(run.end), _nodes(run.nodes)),
-        *(format_amount(CPU, run.millicores), _memory(run.memory), run.outcome),
-    )
-
-
-def _aspects(fate: Fate) -> dict[str, str]:
-    aspects = {"state": fate.state + (f" ({fate.reason})" if fate.reason else ""), "queue": fate.queue}
-    if fate.start is None or fate.end is None:
-        return aspects
-    return aspects | {
-        "start": duration(fate.start),
-        "end": duration(fate.end),
-        "nodes": _nodes(fate.nodes),
-        "cpu": format_amount(CPU, fate.millicores),
-        "memory": _memory(fate.memory),
-        "attempts": str(fate.attempts),
-    }
-
-
-def _difference(change: Change) -> str:
-    if change.after is None:
-        return "removed"
-    old, new = _aspects(change.before) if change.before else {}, _aspects(change.after)
-    parts = [
-        f"{name} {old[name]} -> {value}" if name in old else f"{name} {value}"
-        for name, value in new.items()
-        if value and value != old.get(name)
-    ]
-    if change.after.reason and old.get("state") != new["state"]:
-        parts.append(change.job.message)
-    return ("" if change.before else "new: ") + (
-        "; ".join(parts) or "some attempts run at other times or places"
+        *(run.job.label, run.task, run.attempt, duration(run.start), duration(run.end), node_list(run.nodes)),
+        *(format_amount(CPU, run.millicores), memory(run.memory), run.outcome),
     )

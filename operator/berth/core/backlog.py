@@ -7,17 +7,18 @@ from collections.abc import Hashable
 from berth.api.status import Reason
 from berth.core.demand import Refused
 from berth.core.effort import Deferred
-from berth.core.jobs import Batch, Job
+from berth.core.jobs import Batch, History, Job
 from berth.core.limits import Ledger
 from berth.core.lines import Line, LineKey
 from berth.core.lineup import Lineup
 from berth.core.policy import Policy
 from berth.core.rations import Rations
-from berth.core.request import Request, resolve
+from berth.core.request import Request, Submission, resolve
 from berth.core.shapes import Shape, shape_key
 from berth.core.terms import Recent, Terms
 
 _RECONSIDERED_PER_PASS = 200
+_KEYS_KEPT = 2048
 
 
 class Backlog:
@@ -27,17 +28,18 @@ class Backlog:
         self.timed: dict[Line, None] = {}  # those of the active that read the time
         self.lapses: dict[Line, None] = {}  # whose holds have lapsed
         self.lineup = Lineup()
-        self.rations = Rations(Ledger(), 0)  # of the last pass
+        self.rations = Rations(Ledger(), self.lineup, 0)  # of the last pass
         self._terms = terms
         self._lines: dict[LineKey, Line] = {}
         self._shapes: Recent[Hashable, Shape] = Recent(20_000)
+        self._keys: dict[Hashable, tuple[LineKey, object]] = {}
         # Lines that no node can serve stay out of the passes, each with the state of the hosts that it saw.
         self._parked: dict[str, OrderedDict[Line, int]] = {}  # by user
 
     def set_policy(self, policy: Policy) -> None:
         """Every job must be lined up again afterwards."""
         self.policy = policy
-        self._shapes = Recent(20_000)
+        self._shapes, self._keys = Recent(20_000), {}
 
     def line_key(self, request: Request, avoid: tuple[str, ...] = ()) -> LineKey:
         shape = self._shapes.get(
@@ -146,13 +148,7 @@ class Backlog:
         if job.submission is None or job.problem or job.state:
             return
         try:
-            request = resolve(
-                job.submission,
-                self.policy,
-                self._terms.cluster.now,
-                history.attempts + 1,
-                history.memory_kills,
-            )
+            batch.key = self._key_of(job.submission, history)
         except Refused as refusal:
             batch.refusal = refusal.with_traceback(None)
             # A plain pod has no status in which to end, so it waits for the policy to change.
@@ -162,9 +158,24 @@ class Backlog:
                 else:
                     job.verdict = job.verdict or refusal
             return
-        batch.key = self.line_key(request, history.avoid)
         if not job.running:
-            job.latest["queue"] = request.owner.queue
+            job.latest["queue"] = batch.key.owner.queue
+
+    def _key_of(self, submission: Submission, history: History) -> LineKey:
+        """Like jobs share the very parts of their submissions, and then only a name can tell them apart."""
+        parts = submission.spec, submission.size, submission.rules, submission.situation
+        alike = *map(id, parts), submission.namespace, submission.plain, history
+        if known := self._keys.get(alike):
+            return known[0]
+        now = self._terms.cluster.now
+        request = resolve(submission, self.policy, now, history.attempts + 1, history.memory_kills)
+        key = self.line_key(request, history.avoid)
+        read = self.policy.job_names.union(*(each.job_names for each in key.shape.own_expressions))
+        if not ("name" in read or submission.rules.pod_terms or submission.rules.claims or self.policy.timed):
+            if len(self._keys) >= _KEYS_KEPT:
+                self._keys.clear()
+            self._keys[alike] = key, parts  # which keeps their ids from being used again
+        return key
 
     def _leave(self, batch: Batch) -> None:
         if (line := batch.line) is None:

@@ -43,11 +43,12 @@ class Cycle:
         self._cluster, self._backlog, self._running, self._settings = cluster, backlog, running, settings
         self._start, self._stop, self._lineup = start, stop, backlog.lineup
         self._order = Order(self._lineup, running, settings.order == "fair", cluster.now)
-        self._rations = backlog.rations = Rations(running.ledger, cluster.now)
+        self._rations = backlog.rations = Rations(running.ledger, self._lineup, cluster.now)
         self._holds_of: dict[str, int] = {}
         self._holds_left = min(settings.holds, len(cluster.nodes))
         self._no_more_holds: set[str] = set()  # users
         self._victims_from = min(running.preemptible_levels(), default=math.inf)  # a queue priority
+        self._overtaken = False
         self._sieve: Sieve | None = None
         self._sifted_at: tuple[int, ...] = ()
 
@@ -119,8 +120,10 @@ class Cycle:
         placement = search.place(self._settings.packing, explain="choice" not in job.latest and not job.plain)
         if placement is None:
             return self._wait_for_nodes(search, previous)
-        if self._lineup.young[True] and not needs_whole_node(line, self._cluster.nodes[placement.rows[0]]):
-            self._running.ageing.overtake(self._cluster.now)
+        if self._lineup.young[True] and not self._overtaken:
+            self._overtaken = not needs_whole_node(line, self._cluster.nodes[placement.rows[0]])
+            if self._overtaken:
+                self._running.ageing.overtake(self._cluster.now)
         attempt = self._start(line, placement)
         for occupant in attempt.occupants:
             self.holds.count(occupant, attempt.started + (attempt.walltime or math.inf))

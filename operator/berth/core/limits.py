@@ -1,7 +1,6 @@
 """JobLimits, and the ledger of what running jobs hold against them."""
 
-from collections import Counter
-from collections.abc import Container, Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -81,31 +80,34 @@ class Overrun(NamedTuple):
 
 class Ledger:
     def __init__(self) -> None:
-        self.used: dict[Account, Counter[str]] = {}
+        self.used: dict[Account, Amounts] = {}
 
     def add(self, accounts: Iterable[Account], charge: Amounts, sign: int = 1) -> None:
         for account in accounts:
-            used = self.used.setdefault(account, Counter())
-            for resource in account.limit.most:
+            used = self.used.get(account) or self.used.setdefault(
+                account, dict.fromkeys(account.limit.most, 0)
+            )
+            for resource in used:
                 used[resource] += sign * charge.get(resource, 0)
             if not any(used.values()):
                 del self.used[account]
-
-    def holds(self, account: Account, resource: str) -> int:
-        return self.used[account][resource] if account in self.used else 0
 
 
 class Budget:
     """What the limits leave for one job. With no ledger it is the whole of each limit."""
 
-    def __init__(self, *ledgers: Ledger, taken_turns: Container[Overrun] = ()) -> None:
+    def __init__(self, *ledgers: Ledger, taken_turns: Collection[Overrun] = ()) -> None:
         self._ledgers = ledgers
         self._taken_turns = taken_turns
 
     def left(self, account: Account, resource: str) -> int:
-        if Overrun(account, resource) in self._taken_turns:
+        if self._taken_turns and (account, resource) in self._taken_turns:
             return 0
-        return account.limit.most[resource] - sum(each.holds(account, resource) for each in self._ledgers)
+        left = account.limit.most[resource]
+        for ledger in self._ledgers:
+            if used := ledger.used.get(account):
+                left -= used[resource]
+        return left
 
     def overrun(self, accounts: Iterable[Account], charge: Amounts) -> Overrun | None:
         for account in accounts:

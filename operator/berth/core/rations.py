@@ -1,23 +1,29 @@
 """Who may use what is left of each limit in one pass: a job at a limit keeps its turn, a holder its part."""
 
 import math
+from bisect import bisect_left, insort
 from collections.abc import Iterable
+from operator import attrgetter
 
 from berth.api.status import Reason
 from berth.core.holds import Hold
 from berth.core.limits import WHOLE_BUDGET, Account, Budget, Ledger, Overrun
 from berth.core.lines import Line
+from berth.core.lineup import Entry, Lineup
+
+_START = attrgetter("start")
 
 
 class Rations:
-    def __init__(self, ledger: Ledger, now: float) -> None:
+    def __init__(self, ledger: Ledger, lineup: Lineup, now: float) -> None:
         self.unused = Budget(ledger)
-        self.taken_turns: set[Overrun] = set()
+        self.taken_turns: dict[Overrun, Entry] = {}  # each with its taker's place
         self.pledged_by: dict[Account, float] = {}  # when the last holder that it applies to is due
         self.seen: set[Line] = set()
-        self._ledger, self._now = ledger, now
+        self._ledger, self._entries, self._now = ledger, lineup.entries, now
         self._kept = Ledger()  # at one limit, for lines that still wait at another
-        self._pledges: list[Hold] = []
+        self._pledges: list[Hold] = []  # soonest first
+        self._budgets: dict[int, Budget] = {}  # by the number of pledges that they count
 
     def budget(self, line: Line) -> Budget:
         """What the limits leave, less what holders will need by the time that this line's task ends."""
@@ -27,15 +33,18 @@ class Rations:
         return self.until(self._now + (line.walltime or math.inf))
 
     def until(self, end: float) -> Budget:
-        pledged = Ledger()
-        for hold in self._pledges:
-            if hold.start < end:
+        due = bisect_left(self._pledges, end, key=_START)
+        if due not in self._budgets:
+            pledged = Ledger()
+            for hold in self._pledges[:due]:
                 pledged.add(hold.line.accounts, hold.charge)
-        return Budget(self._ledger, self._kept, pledged, taken_turns=self.taken_turns)
+            self._budgets[due] = Budget(self._ledger, self._kept, pledged, taken_turns=self.taken_turns)
+        return self._budgets[due]
 
     def pledge(self, hold: Hold) -> None:
         if hold.line.accounts:
-            self._pledges.append(hold)
+            insort(self._pledges, hold, key=_START)
+            self._budgets.clear()
         for account in hold.line.accounts:
             self.pledged_by[account] = max(hold.start, self.pledged_by.get(account, hold.start))
 
@@ -51,7 +60,7 @@ class Rations:
 
     def take_turn(self, line: Line, overrun: Overrun) -> None:
         """Keep later lines from what is left of the limit, or small jobs would starve this one."""
-        self.taken_turns.add(overrun)
+        self.taken_turns[overrun] = self._entries[line.slot]
         # Without this, two busy limits could each fill up again while the line waits at the other.
         self._kept.add({each.account for each in line.stopped_by} - {overrun.account}, line.least_charge)
         line.stopped_by |= {overrun}
@@ -59,6 +68,10 @@ class Rations:
     def revise(self, line: Line) -> Reason | None:
         """The line's reason, with the limits looked at again if the pass had no need to give it a turn."""
         if line.accounts and line not in self.seen and line.reason in (Reason.RESOURCES, Reason.LIMIT):
-            line.overrun = self.budget(line).overrun(line.accounts, line.least_charge)
+            place = self._entries.get(line.slot)
+            overrun = self.budget(line).overrun(line.accounts, line.least_charge)
+            if overrun in self.taken_turns and place and place < self.taken_turns[overrun]:
+                overrun = self.unused.overrun(line.accounts, line.least_charge)
+            line.overrun = overrun
             line.reason = Reason.LIMIT if line.overrun else Reason.RESOURCES
         return line.reason

@@ -36,8 +36,9 @@ class Running:
             occupant.ends = attempt.started + (attempt.walltime or UNKNOWN_RUNTIME)
             occupant.ends_for_certain = attempt.walltime is not None
             self._cluster.add(occupant)
-        charge = task_charge([occupant.amounts for occupant in attempt.occupants], attempt.counters)
-        attempt.charge = shared(charge)
+        if not attempt.charge:
+            pods = [occupant.amounts for occupant in attempt.occupants]
+            attempt.charge = shared(task_charge(pods, attempt.counters))
         self.attempts[attempt] = None
         self.by_queue[attempt.owner.queue] += 1
         self.usage.add(attempt.owner.user, attempt.charge.get(CPU, 0), attempt.started)

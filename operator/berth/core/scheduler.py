@@ -354,6 +354,7 @@ class Scheduler:
         attempt = attempt_for(line, placement)
         job = attempt.job
         line.last_start, line.stalls = attempt.started, 0
+        attempt.charge = {} if line.shape.elastic else line.least_charge
         job.latest["note"] = line.shape.demand.note
         if placement.choice:
             job.latest["choice"] = placement.choice

@@ -73,6 +73,22 @@ class _NodeStatus(_Loose):
     node_info: Manifest | None = None
 
 
+class _Resources(_Loose):
+    requests: Quantities | None = None
+    limits: Quantities | None = None
+
+
+class _Container(_Loose):
+    resources: _Resources | None = None
+
+
+class _PodSpec(_Loose):
+    containers: list[_Container] = Field(min_length=1)
+    init_containers: list[_Container] | None = None
+    node_name: str | None = None
+    active_deadline_seconds: int | None = Field(None, gt=0, strict=True)
+
+
 def is_read(document: Document) -> bool:
     """Whether placement reads this kind of object. Raises DocumentError for what is no object at all."""
     body = document.body
@@ -135,8 +151,7 @@ def _check_node(body: Manifest) -> None:
 def _check_work(body: Manifest) -> None:
     spec = body.get("spec") or {}
     if body["kind"] == "Pod":
-        if not spec.get("containers"):
-            raise InvalidError("spec.containers: is required")
+        _PodSpec.parse(spec)
         try:
             occupant_of(body, 0)
         except (ValueError, LookupError, TypeError, AttributeError) as error:

@@ -107,3 +107,20 @@ def test_a_new_limit_counts_the_work_that_already_runs():
     assert world.place("b") is None
     world.finish("a")
     assert world.where("b") == "n1"
+
+
+def test_behind_a_long_queue_limits_keep_their_turns_and_their_reasons():
+    world = World(order="fifo", holds=0)
+    world.node("n1", 8)
+    world.policy("JobLimit", "cap", per="user", max={"cpu": 6})
+    for name, cores, user in (("own", 1, "ann"), ("brief", 1, "ann"), ("bob", 2, "bob"), ("eve", 4, "eve")):
+        world.place(name, cores, user=user)
+    for number in range(100):
+        world.job(f"wide-{number}", 2, walltime=f"{number + 1}m", user="bob")
+    world.job("large", 5, user="ann")
+    world.job("larger", 6, user="ann")
+    world.job("small", 1, user="ann")
+    assert world.why("large")["reason"] == "Limit"
+    world.finish("brief")
+    assert world.run() == []  # a core is free, but `larger` has its turn at the limit
+    assert [world.scheduler.reason(world.jobs[name]) for name in ("large", "small")] == ["Resources", "Limit"]

@@ -135,3 +135,10 @@ def test_editing_a_waiting_job_keeps_its_place(order):
     world.job("first", walltime="1h")
     world.finish("busy")
     assert [attempt.job.name for attempt in world.run()] == ["first"]
+
+
+def test_like_jobs_are_still_told_apart_by_name():
+    world = World()
+    world.node("n1")
+    world.policy("JobLimit", "banned", when='MY.Name == "second"', max={"tasks": 0})
+    assert [world.place(name) for name in ("first", "second", "third")] == ["n1", None, "n1"]

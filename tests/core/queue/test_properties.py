@@ -5,14 +5,14 @@ from collections import defaultdict
 
 import pytest
 
-from berth.core import cycle, sieve
+from berth.core import cycle, holds, sieve
 from tests.support.rehearsal import START, Rehearsal, moment, peak
-from tests.support.world import GI, GPU
+from tests.support.world import GI, GPU, World
 
 USER_CORES, LICENCES = 16, 3
 
 
-def workload(seed, *, jobs=60, nodes=5, orderly=False, **settings):
+def workload(seed, *, jobs=60, nodes=5, orderly=False, limited=True, **settings):
     """Every job could run. An `orderly` one has walltimes, and nothing that changes a job's place."""
     dice, site = random.Random(seed), Rehearsal(**settings)
     for number in range(nodes):
@@ -20,9 +20,9 @@ def workload(seed, *, jobs=60, nodes=5, orderly=False, **settings):
         labels = {"fast": str(number % 3 > 0).lower()}
         site.node(f"n{number:02}", cores, "32Gi", labels, more={GPU: 2} if number == 1 else None)
     site.service("web", "n03", 1)
-    if seed % 2:
+    if limited and seed % 2:
         site.policy("JobLimit", "cores", per="user", max={"cpu": USER_CORES})
-    site.policy("JobLimit", "licences", counters={"license.x": LICENCES})
+    site.policy("JobLimit", "licences", counters={"license.x": LICENCES if limited else 1000})
     site.policy("Queue", "low", priority=-1, preemptible=True)
     if seed % 3 == 0:
         fast = {"matchLabels": {"fast": "true"}}
@@ -87,9 +87,11 @@ def test_in_fifo_order_backfill_never_delays_the_first_holder(seed):
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_the_short_cuts_for_long_queues_and_large_clusters_change_no_decision(monkeypatch, seed):
+def test_the_sieve_changes_no_decision(monkeypatch, seed):
+    """Not quite so where limits bind: a line that a start puts over one may take its turn a pass later."""
+
     def schedule():
-        site = workload(2 * seed, jobs=90, nodes=6, order="fifo", holds=seed % 2)
+        site = workload(seed, jobs=90, nodes=6, limited=False, order="fifo", holds=seed % 4)
         return [(run.job.name, *run[1:]) for run in site.results.runs]
 
     monkeypatch.setattr(cycle, "SIEVE_FROM", 10**9)
@@ -98,3 +100,41 @@ def test_the_short_cuts_for_long_queues_and_large_clusters_change_no_decision(mo
     monkeypatch.setattr(cycle, "SIEVE_AFTER", 1)
     monkeypatch.setattr(sieve, "_SMALLEST_FAMILY", 1)
     assert schedule() == plain
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_hold_is_due_as_soon_as_a_look_at_every_node_would_have_it(monkeypatch, seed):
+    checked, soonest = [], holds._soonest
+
+    def both_ways(*arguments):
+        monkeypatch.setattr(holds, "_FIRST_LOOK", 10**6)
+        thorough = soonest(*arguments)
+        monkeypatch.setattr(holds, "_FIRST_LOOK", 1)
+        quick = soonest(*arguments)
+        checked.append((thorough and thorough.start, quick and quick.start))
+        return quick
+
+    monkeypatch.setattr(holds, "_soonest", both_ways)
+    workload(seed + 1, jobs=80, nodes=12, holds=3).until(80)
+    assert len(checked) > 50
+    assert all(thorough == quick for thorough, quick in checked)
+
+
+@pytest.mark.parametrize("order", ["fifo", "fair"])
+@pytest.mark.parametrize("why", ["full", "at a quota", "only two nodes match"])
+def test_a_pass_gives_few_turns_however_long_the_queue(monkeypatch, order, why):
+    dice, world, turns = random.Random(0), World(order=order), []
+    for number in range(20):
+        world.node(f"n{number:02}", 8, labels={"pool": "b" if number < 18 else "a"})
+    wants = {"requirements": 'pool == "a"'} if "match" in why else {}
+    if why == "at a quota":
+        world.policy("JobLimit", "cap", per="user", max={"cpu": 8})
+    for number in range(1000):
+        size = {"cpu": dice.randint(1, 4), "memory": f"{dice.randint(1, 16)}Gi"}
+        world.job(f"job-{number}", walltime=f"{100 + number}m", user=f"user-{number % 5}", **size, **wants)
+    first = world.run()[0]
+    turn = cycle.Cycle._turn
+    monkeypatch.setattr(cycle.Cycle, "_turn", lambda self, line: turns.append(line) or turn(self, line))
+    world.finish(first.job.name)
+    world.run()
+    assert 0 < len(turns) < 60
