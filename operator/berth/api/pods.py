@@ -1,6 +1,5 @@
 """The parts of Kubernetes' pod that placement reads: its requests, and what a Job's template may say."""
 
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal, Self
 
@@ -10,8 +9,6 @@ from berth.api import names
 from berth.api.fields import FieldError, Manifest, Model, Quantities
 from berth.api.units import CPU, MEMORY, Amounts, parse_amounts
 
-MAX_POD_TERMS = 16  # of each kind; every one is counted over all nodes
-
 
 def container_requests(container: Manifest) -> Amounts:
     """A limit stands in for a missing request, as it does when a pod is created."""
@@ -20,10 +17,11 @@ def container_requests(container: Manifest) -> Amounts:
 
 
 def add_up(*amounts: Mapping[str, int]) -> Amounts:
-    total: Counter[str] = Counter()
+    total: Amounts = {}
     for part in amounts:
-        total.update(part)
-    return dict(total)
+        for resource, amount in part.items():
+            total[resource] = total.get(resource, 0) + amount
+    return total
 
 
 def largest(*amounts: Mapping[str, int]) -> Amounts:
@@ -154,10 +152,14 @@ class _PodTerm(_Part):
     namespace_selector: _Selector | None = None
 
 
+class _WeightedPodTerm(_Part):
+    weight: Annotated[StrictInt, Field(ge=1, le=100)]
+    pod_affinity_term: _PodTerm
+
+
 class _PodAffinity(_Part):
-    required_during_scheduling_ignored_during_execution: (
-        Annotated[list[_PodTerm], Field(max_length=MAX_POD_TERMS)] | None
-    ) = None
+    preferred_during_scheduling_ignored_during_execution: list[_WeightedPodTerm] | None = None
+    required_during_scheduling_ignored_during_execution: list[_PodTerm] | None = None
 
 
 class _Spread(_PodTerm):
@@ -200,7 +202,7 @@ class _PodSpec(_Part):
     affinity: _Affinity | None = None
     tolerations: list[_Toleration] | None = None
     volumes: list[_Volume] | None = None
-    topology_spread_constraints: Annotated[list[_Spread], Field(max_length=MAX_POD_TERMS)] | None = None
+    topology_spread_constraints: list[_Spread] | None = None
     overhead: Quantities | None = None
     active_deadline_seconds: Annotated[StrictInt, Field(gt=0)] | None = None
     os: _Os | None = None

@@ -6,7 +6,7 @@ Amounts here are for the whole pod. Its first container gets them less what runs
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from berth.api import pods
@@ -36,6 +36,7 @@ LEAST_MEMORY = 64 * MIB  # memory that was not asked for shrinks no further
 HELPER_MEMORY = 128 * MIB  # under a ratio, the limit of a second container that names no memory
 
 Frozen = tuple[tuple[str, int], ...]
+Wishes = tuple[tuple[str, Written], ...]
 
 
 def freeze(amounts: Amounts) -> Frozen:
@@ -153,6 +154,11 @@ def job_demand(
     size: PodSize, reservations: dict[str, Written], defaults: dict[str, Written], exclusive: bool
 ) -> Demand:
     """What is absent from the reservations comes from the template, then the queue, then one core."""
+    return _job_demand(size, tuple(reservations.items()), tuple(defaults.items()), exclusive)
+
+
+@lru_cache(maxsize=4096)
+def _job_demand(size: PodSize, reservations: Wishes, defaults: Wishes, exclusive: bool) -> Demand:
     beside = dict(size.beside)
     asked = {name: Span(amount, amount) for name, amount in size.first} | _spans(reservations)
     spans = {CPU: Span(CORE, CORE)} | _spans(defaults) | asked
@@ -176,10 +182,11 @@ def job_demand(
         exclusive=exclusive,
         memory_asked=MEMORY in asked and memory.high > 0,
         all_memory=memory == ALL,
-        limits_memory=MEMORY in reservations or MEMORY not in asked,
+        limits_memory=MEMORY in dict(reservations) or MEMORY not in asked,
     )
 
 
+@lru_cache(maxsize=1024)
 def plain_demand(size: PodSize, exclusive: bool) -> Demand:
     """A plain pod's requests cannot be changed, so they are taken as they stand."""
     total = pods.largest(pods.add_up(dict(size.first), dict(size.beside)), dict(size.floor))
@@ -187,8 +194,8 @@ def plain_demand(size: PodSize, exclusive: bool) -> Demand:
     return Demand(Span(cpu, UNBOUNDED if exclusive else cpu), memory, freeze(total), (), (), exclusive, True)
 
 
-def _spans(written: dict[str, Written]) -> dict[str, Span]:
-    return {resource: parse_span(resource, value) for resource, value in written.items()}
+def _spans(written: Wishes) -> dict[str, Span]:
+    return {resource: parse_span(resource, value) for resource, value in written}
 
 
 def strictest(ratios: Iterable[Ratio]) -> Ratio | None:

@@ -4,6 +4,7 @@ Other pods' places, a claim in use, and a refusal by kube-scheduler or a kubelet
 hold hastens them. Most tasks meet none, and pay only for finding that out.
 """
 
+import math
 from collections.abc import Iterator
 from functools import reduce
 from typing import Any
@@ -14,10 +15,11 @@ from numpy.typing import NDArray
 from berth.api.units import MAX_QUOTED
 from berth.core.ads import attribute_input
 from berth.core.census import Question, Tally
-from berth.core.cluster import Mask, Rows
+from berth.core.cluster import Mask, Numbers, Rows
 from berth.core.lines import Line
 from berth.core.pod_rules import has_label
 from berth.core.pod_terms import Identity, PodTerm, Spread
+from berth.core.ranking import Criterion
 from berth.core.shapes import Shape
 
 _FIRST_NODES_TRIED = 8  # for a gang whose pods have rules about each other
@@ -173,6 +175,25 @@ def gates_for(line: Line) -> Iterator[Gate]:
             passable = np.ones(len(cluster.nodes), bool)
             passable[rows] = False
             yield Gate(why, passable, own=False)
+
+
+def leanings(line: Line) -> Iterator[Criterion]:
+    """What the task would prefer of other pods' places. These order nodes, and close none."""
+    shape, pod = line.shape, _first_pod(line)
+
+    def counts(term: PodTerm, *, without_key: float = 0, counts_leaving: bool = True) -> Numbers:
+        question = Question(pod.resolve([term]), counts_leaving)
+        places = _Places(shape, term.topology, shape.cluster.census.tally(question))
+        return np.where(places.keyed, places.counts[places.of_row], without_key)
+
+    if shape.rules.leanings:
+        scores = reduce(np.add, (weight * counts(term) for weight, term in shape.rules.leanings))
+        yield Criterion("pod affinity", scores.take)
+    if shape.rules.soft_spreads:
+        alike = (
+            counts(term, without_key=math.inf, counts_leaving=False) for term in shape.rules.soft_spreads
+        )
+        yield Criterion("like pods in its topology", reduce(np.add, alike).take, highest_wins=False)
 
 
 def arrange(gates: list[Gate], rows: Rows, size: int) -> list[int]:

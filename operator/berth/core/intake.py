@@ -18,6 +18,7 @@ from berth.core.request import Submission
 
 PLAIN_POD_FIELDS = ("requirements", "rank", "attributes", "exclusive", "queue", "walltime")
 _NO_LABELS: dict[str, str] = {}
+_MAX_ALL_POD_TERMS = 16  # every one is counted over all nodes, for each task
 _MAX_SHARED_SPEC = 32 * 1024  # characters
 
 T = TypeVar("T", PodSize, PodRules)
@@ -65,7 +66,10 @@ def _job_parts(written: _Written) -> _Parts:
 def _parts(spec: JobSpec, pod: Manifest, path: str) -> _Parts:
     labels = (pod.get("metadata") or {}).get("labels") or _NO_LABELS
     try:
-        return _Parts(spec, _shared(PodSize.of(pod["spec"])), _shared(PodRules.of(pod["spec"])), labels)
+        rules = PodRules.of(pod["spec"])
+        if len(rules.pod_terms + rules.leanings + rules.soft_spreads) > _MAX_ALL_POD_TERMS:
+            raise ValueError(f"it has more than {_MAX_ALL_POD_TERMS} terms about other pods")
+        return _Parts(spec, _shared(PodSize.of(pod["spec"])), _shared(rules), labels)
     except (ValueError, TypeError, KeyError, AttributeError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise InvalidError(f"{path}: is not a valid pod: {cause}") from None

@@ -14,18 +14,19 @@ from berth.core.cluster import UNKNOWN_RUNTIME
 from berth.core.formulas import Formula
 from berth.core.nodes import Node, Occupant, Port, Taint
 from berth.core.pod_terms import (
+    PREFERRED,
     REQUIRED,
     PodTerm,
     Spread,
     claims_of,
     hard_spreads,
     identity_of,
+    preferred_terms,
     required_terms,
+    soft_spreads,
 )
 from berth.core.selectors import NODE_NAME, Requirement, Selector, selector_of, selects
 from berth.core.volumes import Needs, ephemeral_volumes
-
-_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 _CONDITION = Input(lambda node: (node.host.facts.taints, node.host.facts.ready, node.host.side.broken))
 _PORTS = Input(lambda node: frozenset((*node.host.daemon_ports, *node.ports)), changing=True)
@@ -55,6 +56,8 @@ class PodRules(NamedTuple):
     attracts: tuple[PodTerm, ...]
     repels: tuple[PodTerm, ...]
     spreads: tuple[Spread, ...]
+    leanings: tuple[tuple[int, PodTerm], ...]
+    soft_spreads: tuple[PodTerm, ...]
     claims: tuple[str, ...]
     ephemeral: tuple[tuple[str, Needs], ...]
     claims_devices: bool
@@ -67,7 +70,7 @@ class PodRules(NamedTuple):
             selector=selector_of({"matchLabels": spec.get("nodeSelector")}),
             terms=tuple(map(selector_of, required["nodeSelectorTerms"])) if required else None,
             preferences=tuple(
-                (each["weight"], selector_of(each["preference"])) for each in affinity.get(_PREFERRED) or ()
+                (each["weight"], selector_of(each["preference"])) for each in affinity.get(PREFERRED) or ()
             ),
             tolerations=tuple(
                 tuple((key, each.get(key) or "") for key in ("key", "operator", "value", "effect"))
@@ -78,6 +81,8 @@ class PodRules(NamedTuple):
             attracts=required_terms(spec, "podAffinity"),
             repels=required_terms(spec, "podAntiAffinity"),
             spreads=hard_spreads(spec),
+            leanings=preferred_terms(spec),
+            soft_spreads=soft_spreads(spec),
             claims=claims_of(spec),
             ephemeral=ephemeral_volumes(spec),
             claims_devices=bool(spec.get("resourceClaims")),

@@ -1,4 +1,4 @@
-"""What a pod says about other pods: required affinity, required anti-affinity and topology spread."""
+"""What a pod says about other pods: affinity, anti-affinity and topology spread."""
 
 import re
 import sys
@@ -11,6 +11,7 @@ from berth.api.fields import Manifest
 from berth.core.selectors import NOTHING, Label, Requirement, Selector, describe, selector_of
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 _INDEX = re.compile("0|[1-9][0-9]{0,9}")
 
 
@@ -78,6 +79,21 @@ def hard_spreads(spec: Manifest) -> tuple[Spread, ...]:
         for each in spec.get("topologySpreadConstraints") or ()
         if each.get("whenUnsatisfiable") != "ScheduleAnyway"
     )
+
+
+def preferred_terms(spec: Manifest) -> tuple[tuple[int, PodTerm], ...]:
+    """Each with its weight, which is negative for anti-affinity."""
+    affinity = spec.get("affinity") or {}
+    return tuple(
+        (sign * each["weight"], PodTerm.of(each["podAffinityTerm"]))
+        for kind, sign in (("podAffinity", 1), ("podAntiAffinity", -1))
+        for each in (affinity.get(kind) or {}).get(PREFERRED) or ()
+    )
+
+
+def soft_spreads(spec: Manifest) -> tuple[PodTerm, ...]:
+    written = spec.get("topologySpreadConstraints") or ()
+    return tuple(PodTerm.of(each) for each in written if each.get("whenUnsatisfiable") == "ScheduleAnyway")
 
 
 def claims_of(spec: Manifest) -> tuple[str, ...]:

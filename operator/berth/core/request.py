@@ -103,7 +103,8 @@ def resolve(
     """Raises Refused."""
     name, queue, walltime, demand = _route(submission, policy, now, attempt)
     counters = {resource: amount for resource, amount in demand.other if resource in policy.counters}
-    demand = replace(demand, other=tuple(item for item in demand.other if item[0] not in counters))
+    if counters:
+        demand = replace(demand, other=tuple(item for item in demand.other if item[0] not in counters))
     ad = base_ad(submission, attempt, name, walltime)
     growth = (submission.spec.memory_growth or 1) ** min(memory_kills, 60)
     demand = _under_ratios(demand, submission, growth, ad, policy, now)
@@ -125,14 +126,15 @@ def _under_ratios(
 ) -> Demand:
     """A ratio changes the request, which may bring another `when` to hold; so go on until none does."""
     demand = demands.grown(asked, growth)
+    ratios = [limit for limit in policy.limits if limit.ratio]
     applied: set[Limit] = set()
     while True:
-        judged = ad_with(ad, demand.least)
-        found = {limit for limit in policy.limits if limit.ratio and limit.applies(judged, now)}
+        judged = ad_with(ad, demand.least) if ratios else ad
+        found = {limit for limit in ratios if limit.applies(judged, now)}
         if found <= applied:
             return demand
         applied |= found
-        ratio = demands.strictest(limit.ratio for limit in policy.limits if limit in applied and limit.ratio)
+        ratio = demands.strictest(limit.ratio for limit in ratios if limit in applied and limit.ratio)
         assert ratio is not None
         limited = demands.with_memory_limit(asked, ratio, submission.size, submission.plain)
         demand = demands.within_ratio(demands.grown(limited, growth))

@@ -149,7 +149,11 @@ class Search:
         by_grant: Callable[[Formula], ranking.Scores] | None = None
         if self._offer_of is not None:
             by_grant = lambda formula: partial(self._scores_by_grant, formula)  # noqa: E731
-        return ranking.criteria(self.shape, packing, by_grant)
+        order, rules = ranking.criteria(self.shape, packing, by_grant), self.shape.rules
+        if rules.leanings or rules.soft_spreads:
+            keys = len(self.shape.keys)
+            return [*order[:keys], *gates.leanings(self.line), *order[keys:]]
+        return order
 
     def _granted(self, rows: Rows, *, when_empty: bool, contested: list[int] | None = None) -> Rows:
         classes = self.shape.terms.classes(self.shape.grant_inputs, when_empty=when_empty)

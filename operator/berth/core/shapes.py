@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Hashable
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -18,7 +18,7 @@ from berth.core.nodes import Node
 from berth.core.pod_rules import PodRules, any_of
 from berth.core.policy import Policy
 from berth.core.request import Request, Submission, ad_with
-from berth.core.terms import RowCache, Term, Terms
+from berth.core.terms import Term, Terms
 from berth.expressions import is_true, rank_of
 
 if TYPE_CHECKING:
@@ -70,6 +70,26 @@ def _as_a_pod(submission: Submission) -> Hashable:
 
 
 class Shape:
+    # There may be one for each of 100,000 waiting jobs.
+    __slots__ = (
+        *(
+            "__weakref__",
+            "_request",
+            "policy",
+            "terms",
+            "cluster",
+            "queue",
+            "ad",
+            "rules",
+            "demand",
+            "counters",
+        ),
+        *("limits", "submission", "situation", "gated", "least", "elastic", "share", "reservations", "tests"),
+        *("keys", "own_expressions", "scarce", "_bare_own_names", "grant_tests", "changing_tests", "timed"),
+        *("_fixed_tests", "_terms", "_mask", "_matching", "_matched_at", "_layout", "_full_at", "offers"),
+        *("_grant_inputs", "criteria"),
+    )
+
     def __init__(
         self, request: Request, policy: Policy, terms: Terms, tests: list[Test] | None = None
     ) -> None:
@@ -112,7 +132,7 @@ class Shape:
         self._mask: Mask | None = None  # None where no node passes
         self._matching: Mask | None = None
         self._matched_at = self._layout = self._full_at = -1
-        self.caches: dict[Hashable, RowCache] = {}
+        self._grant_inputs: frozenset[Input] | None = None
         self.offers: dict[Hashable, dict[Node, Offer]] = {}  # by what the limits leave
         self.criteria: tuple[Hashable, list[Criterion]] | None = None
 
@@ -125,15 +145,16 @@ class Shape:
             return True
         return bool(slow) and any(test.clause in slow for test in self.tests if test.formula in again)
 
-    @cached_property
+    @property
     def grant_inputs(self) -> frozenset[Input]:
         """What a grant, and everything that judges it, reads of a node."""
-        demand = self.demand
-        room = (
-            {_CORES_LEFT, _MEMORY_LEFT} if demand.all_memory or demand.memory_follows_cores else {_CORES_LEFT}
-        )
-        judges = (*self.grant_tests, *(key.formula for key in self.keys if key.formula.reads_grant))
-        return few_inputs(room.union(*(each.inputs for each in judges)))
+        if self._grant_inputs is None:
+            room = {_CORES_LEFT}
+            if self.demand.all_memory or self.demand.memory_follows_cores:
+                room.add(_MEMORY_LEFT)
+            judges = (*self.grant_tests, *(key.formula for key in self.keys if key.formula.reads_grant))
+            self._grant_inputs = few_inputs(room.union(*(each.inputs for each in judges)))
+        return self._grant_inputs
 
     def variant(self, demand: Demand | None = None, without: Test | None = None) -> "Shape":
         """This shape with one change, to see what that would do."""
@@ -185,7 +206,7 @@ class Shape:
             mask = np.zeros_like(doubtful) if self._mask is None else self._mask & ~doubtful
         rows = cluster.with_room(self.least.amounts, doubtful, when_empty=True).nonzero()[0]
         mask[self._passing(self._fixed_tests, rows)] = True
-        return mask if mask.any() else None
+        return self.terms.shared_mask(mask) if mask.any() else None
 
     def possible_rows(self) -> Rows:
         """The nodes that would take a pod if they were empty."""

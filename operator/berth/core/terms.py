@@ -151,6 +151,12 @@ class Terms:
         self.cluster = cluster
         self._classes: Recent[Hashable, Classes] = Recent(128)
         self._terms: Recent[Hashable, Term] = Recent(1024)
+        self._masks: WeakValueDictionary[bytes, Mask] = WeakValueDictionary()
+
+    def shared_mask(self, mask: Mask) -> Mask:
+        """One read-only copy for all who have an equal one."""
+        content = mask.tobytes()
+        return self._masks.setdefault(content, np.frombuffer(content, bool))
 
     def classes(self, inputs: frozenset[Input], *, when_empty: bool = False) -> Classes:
         return self._classes.get((inputs, when_empty), lambda: Classes(self.cluster, inputs, when_empty))

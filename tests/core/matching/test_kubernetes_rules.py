@@ -199,9 +199,29 @@ def test_spread_counts_only_the_zones_that_the_job_may_use(zones):
     nodes = zones.place("job", array="1-6", template=spread("x"), requirements='zone != "c"')
     assert zones_of(nodes) == {"a": 3, "b": 3}
     assert len(zones.place("few", array="1-6", template=spread("y", minDomains=4))) == 3
-    assert (
-        len(zones.place("soft", array="1-2", template=spread("y", whenUnsatisfiable="ScheduleAnyway"))) == 2
-    )
+
+
+def test_a_soft_spread_orders_nodes_and_closes_none(zones):
+    zones.node("no-zone", 2)
+    nodes = zones.place("job", 2, array="1-11", template=spread("x", whenUnsatisfiable="ScheduleAnyway"))
+    assert "".join(name[0] for name in nodes) == "abcabcababn"
+
+
+def test_preferred_affinity_and_anti_affinity_are_weighed_after_the_jobs_rank(zones):
+    zones.pod("db", "b2", labels={"app": "db"})
+    preferred = "preferredDuringSchedulingIgnoredDuringExecution"
+    affinity = {
+        "podAffinity": {preferred: [{"weight": 10, "podAffinityTerm": term("db")}]},
+        "podAntiAffinity": {preferred: [{"weight": 20, "podAffinityTerm": term("x", HOST)}]},
+    }
+    pod = template(labels={"app": "x"}, affinity=affinity)
+    assert zones.place("job", array="1-3", template=pod) == ["b1", "b2", "a1"]
+    assert zones.place("ranked", template=pod, rank='Machine == "a1"') == "a1"
+
+
+def test_the_terms_about_other_pods_are_limited(zones):
+    zones.plain_pod("pod", affinity=apart(*(term(f"app{number}") for number in range(17))))
+    assert zones.waits("pod").endswith("it has more than 16 terms about other pods")
 
 
 def test_a_topology_key_that_no_node_has_is_unsatisfiable(zones):
