@@ -1,6 +1,7 @@
 """What users with ordinary roles can and cannot write, through a real API server."""
 
 import json
+import re
 
 import pytest
 
@@ -24,6 +25,22 @@ def kubectl(site, api, body, *words):
 def test_the_submitter_is_stamped_whatever_the_job_says(site):
     assert identity(site.alice.create(job("plain"))) == ALICE
     assert identity(site.alice.create(job("posing", user="bob", groups=["system:masters"]))) == ALICE
+
+
+def test_a_job_costs_one_call_and_its_status_and_metadata_none(site):
+    def calls():
+        metrics = site.cluster.kubectl("get", "--raw=/metrics").stdout
+        return sum(
+            map(int, re.findall(r"^apiserver_admission_webhook_request_total\S+ (\d+)", metrics, re.M))
+        )
+
+    before = calls()
+    site.alice.create(job("counted"))
+    site.cluster.patch("job", "counted", {"status": {"state": "Running"}}, subresource="status")
+    for finalizers in (["example.com/keep"], None):
+        site.cluster.patch("job", "counted", {"metadata": {"finalizers": finalizers}})
+    site.cluster.delete("job", "counted")
+    assert calls() == before + 1
 
 
 @pytest.mark.parametrize("change", [{"user": "bob"}, {"user": None}, {"groups": ["vip"]}, {"groups": None}])

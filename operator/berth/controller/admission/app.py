@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import logging
 from collections.abc import Iterator
 from http import HTTPStatus
@@ -30,6 +31,7 @@ async def serve(client: Client, server: Server) -> None:
             watches = [group.create_task(mirror.run()) for mirror in picture.mirrors]
             for mirror in picture.mirrors:
                 await mirror.listed.wait()
+            gc.freeze()  # the nodes are here to stay, and need not be searched for cycles
             await _run_kopf(_handlers(client, Judge(client, picture)), server)
             for watch in watches:
                 watch.cancel()
