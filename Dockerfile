@@ -6,7 +6,7 @@ ARG PIP_INDEX_URL
 ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
 WORKDIR /src
 # The dependencies come first, so that a change to the source does not fetch them again.
-# kubernetes.aio is a quarter of their size, and unused.
+# Berth uses the kubernetes package only to log in, and its typed clients would be half of the image.
 COPY pyproject.toml constraints.txt ./
 RUN python3 -m venv /opt/berth \
  && python3 -c 'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["project"]["dependencies"], sep="\n")' > requirements.txt \
@@ -14,7 +14,7 @@ RUN python3 -m venv /opt/berth \
         --constraint constraints.txt --requirement requirements.txt \
  && rm -rf /opt/berth/lib/python3*/site-packages/kubernetes/aio \
  && find /opt/berth/lib/python3*/site-packages/numpy -type d -name tests -prune -exec rm -r {} + \
- && /opt/berth/bin/python -m compileall -q -j 0 /opt/berth/lib
+ && /opt/berth/bin/python -m compileall -q -j 0 -x '/kubernetes/client/(api|models)/' /opt/berth/lib
 COPY README.md ./
 COPY operator operator
 RUN /opt/berth/bin/pip install --quiet --no-deps . \

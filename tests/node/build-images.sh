@@ -22,11 +22,11 @@ image() {
 
 if ! build inspect --type image localhost/base >/dev/null 2>&1; then
     echo "Making a base image with mmdebstrap"
-    mmdebstrap --quiet --variant=essential --include=libstdc++6,python3,python3-venv \
-        --dpkgopt='path-exclude=/usr/share/doc/*' --dpkgopt='path-exclude=/usr/share/locale/*' \
-        bookworm "$out/base.tar"
-    image localhost/base "$out/base.tar"
-    rm "$out/base.tar"
+    # The packages are only unpacked. That is quick, and leaves Python without bytecode, as slim images do.
+    mmdebstrap --quiet --variant=extract --include=coreutils,dash,findutils,libstdc++6,python3,python3-venv \
+        bookworm "$out/base"
+    rm -rf "$out/base/dev" "$out/base/usr/share/doc" "$out/base/usr/share/locale" "$out/base/var"
+    image localhost/base "$out/base"
 fi
 
 mkdir -p "$out/busybox/bin" "$out/busybox/tmp"
