@@ -56,7 +56,7 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [berth]
-    verbs: [get, update]
+    verbs: [get, update, patch]
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [create]

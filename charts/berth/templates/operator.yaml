@@ -59,6 +59,6 @@ spec:
       resourceRules:
         - apiGroups: [coordination.k8s.io]
           resources: [leases]
-          verbs: [get, create, update]
+          verbs: [get, create, update, patch]
           namespaces: [{{ .Release.Namespace | quote }}]
 {{- end }}
