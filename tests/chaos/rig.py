@@ -1,6 +1,7 @@
 """A recorded control plane, with operators that reach it through a fault proxy each."""
 
 import contextlib
+import re
 import shutil
 import time
 import urllib.request
@@ -21,6 +22,7 @@ from tests.support.proxy import FaultProxy
 
 _CONTROLLERS = ("garbagecollector", "namespace", "daemonset", "resourcequota", "serviceaccount", "podgc")
 _CALL_SECONDS = 180
+_ENDLESS_TERM = re.compile("a request has failed 10 times: .*no longer the leader")
 
 
 class Replica:
@@ -135,7 +137,8 @@ class Rig:
     def audit(self):
         verdict = audit(self.history.writes())
         for replica in self.replicas:
-            for line in dict.fromkeys(operator_faults(replica.child.output())):
+            log = replica.child.output()
+            for line in dict.fromkeys([*operator_faults(log), *_ENDLESS_TERM.findall(log)]):
                 verdict.violations.append(Violation("crash", 0, f"{replica.child.name} logged: {line}"))
         for child in self.plane.children.values():
             if child.died:

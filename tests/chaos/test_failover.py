@@ -4,7 +4,7 @@ import time
 
 from berth.sandbox.nodes import node_manifest
 from tests.chaos import workload
-from tests.chaos.faults import is_bind, is_create, strike
+from tests.chaos.faults.outages import is_bind, is_create, strike
 from tests.chaos.rig import Rig
 from tests.support.proxy import Fault
 

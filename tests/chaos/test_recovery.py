@@ -5,7 +5,7 @@ import json
 import pytest
 
 from berth.api import names
-from tests.chaos.faults import is_bind, is_create
+from tests.chaos.faults.outages import is_bind, is_create
 from tests.chaos.rig import Replica
 from tests.support.cluster import pod_manifest
 from tests.support.live import Live, endless, timed
