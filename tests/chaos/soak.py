@@ -24,7 +24,9 @@ _STALL_SECONDS = 300
 
 @contextlib.contextmanager
 def _operator(*flags):
-    with ControlPlane(crds=crds.manifests(), apiserver_flags=["--etcd-compaction-interval=1m"]) as plane:
+    with ControlPlane(
+        controllers=(), crds=crds.manifests(), apiserver_flags=["--etcd-compaction-interval=1m"]
+    ) as plane:
         cluster = Cluster(plane)
         cluster.add_namespace(SYSTEM_NAMESPACE)
         plane.api.create_all(node_manifest(f"n{number}", 16, "64Gi") for number in range(50))
@@ -46,7 +48,7 @@ def _rounds():
 
         def job(kind, number=number, **spec):
             return workload.job(
-                f"{kind}-{number}", 0, ttlSecondsAfterFinished=0, user=f"u{number % 50}", **spec
+                f"{kind}-{number}", 0, ttlSecondsAfterFinished=10, user=f"u{number % 50}", **spec
             )
 
         yield [
@@ -67,7 +69,7 @@ def main():
 @click.option("--tasks", default=200_000)
 def memory(tasks):
     """The operator's resident memory over many short tasks."""
-    with _operator() as (cluster, replica):
+    with _operator("--keep-pods=0") as (cluster, replica):
         rounds, submitted, done, samples = _rounds(), 0, 0, []
         started = moved = time.monotonic()
         while done < tasks:
