@@ -31,7 +31,8 @@ def shell(farm, tmp_path, monkeypatch):
     (tmp_path / "site.yaml").write_text("image: busybox\n")
     monkeypatch.setenv("BERTH_SITE", str(tmp_path / "site.yaml"))
     yield Shell(farm, namespace, farm.plane.user_kubeconfig("root", ["system:masters"], namespace))
-    for kind in ("bjob", "nodepolicy", "joblimit", "nodereservation"):
+    for kind in ("bjob", "pod", "nodepolicy", "joblimit", "nodereservation"):
         for each in farm.list(kind):
-            farm.delete(kind, each["metadata"]["name"], each["metadata"].get("namespace"))
+            if "ownerReferences" not in each["metadata"]:
+                farm.delete(kind, each["metadata"]["name"], each["metadata"].get("namespace"))
     farm.wait_for(lambda: not farm.list("pod"), "the pods to go")

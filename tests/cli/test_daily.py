@@ -11,7 +11,7 @@ import yaml
 
 from berth.client import Berth, BerthError, build
 from tests.cli.helpers import FOREVER
-from tests.support.cluster import ROOT
+from tests.support.cluster import ROOT, pod_manifest
 from tests.support.objects import job, manifest
 
 HOSTILE = "a'b\"c $(id) `id`\n\x1b[2J\x1b]0;title\x07\u202e"
@@ -100,6 +100,15 @@ def test_why_gives_clauses_refusals_and_limits(shell):
     shell.submit("within", "Running", *FOREVER)
     shell.submit("beyond", "Limit", *FOREVER)
     assert "Limit in the way: JobLimit one" in squeezed(shell.out("why", "beyond"))
+
+
+def test_why_gives_a_plain_pods_verdict(shell):
+    for name, cores in (("fits", "12"), ("vast", "99")):
+        shell.cluster.api.create(
+            pod_manifest(name, requests={"cpu": cores}, schedulerName="berth"), shell.namespace
+        )
+    shell.cluster.wait_for(lambda: shell.out("why", "pod/fits") == "pod/fits: Running on large\n")
+    shell.cluster.wait_for(lambda: "needs 99 cores" in shell.out("why", "pod/vast"))
 
 
 def test_why_before_submitting_changes_nothing_and_is_right(busy):

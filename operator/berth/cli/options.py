@@ -59,7 +59,12 @@ def echo_data(data: object, output: str) -> None:
             def ignore_aliases(self, data: object) -> bool:
                 return True
 
-        click.echo(yaml.dump(data, Dumper=Dumper, sort_keys=False), nl=False)
+        parts = [data]
+        if isinstance(data, dict) and list(data)[-1:] == ["items"] and len(items := data["items"]) > 1:
+            # YAML's tree of a whole cluster takes many times the memory of the data.
+            parts = [data | {"items": items[:1]}, *([item] for item in items[1:])]
+        for part in parts:
+            click.echo(yaml.dump(part, Dumper=Dumper, sort_keys=False), nl=False)
 
 
 def _value(text: str | None) -> str | None:

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from berth.kube.client import Client
 
 EXIT_TIMEOUT = 124  # as timeout(1)
+UNSEEN = "Berth has not looked at this job yet. If that lasts, the operator is not running."
+_SILENCE_SECONDS = 10
 _CLEAR_LINE = "\r\x1b[K"
 
 
@@ -72,6 +74,7 @@ def follow(
 
     async def wait(client: "Client") -> list[dict[str, Any]]:
         where = namespace or client.namespace
+        asyncio.get_running_loop().call_later(_SILENCE_SECONDS, progress.tell_of_silence)
         async with asyncio.timeout(timeout):
             if not logs:
                 return await jobs.wait(client, where, names, progress.update)
@@ -118,6 +121,10 @@ class _Progress:
             done = succeeded + failed
             line = f"{bar(done, total, 24)} {done:,}/{total:,} done, {running:,} running"
             click.echo(line + (f", {failed:,} failed" if failed else ""), err=True, nl=False)
+
+    def tell_of_silence(self) -> None:
+        if self._statuses and not self._told:
+            note(f"{next(iter(self._statuses))}: {UNSEEN}")
 
     def clear(self) -> None:
         if self._with_bar:

@@ -10,7 +10,8 @@ from berth.cli.explanation import explanation
 from berth.cli.options import cluster_options, echo_data, namespace_option, output_option
 from berth.cli.settings import settings_options
 from berth.cli.talk import JobName, keep_everything, note, talk
-from berth.cli.wait import headline
+from berth.cli.text import plain
+from berth.cli.wait import UNSEEN, headline
 from berth.errors import BerthError
 
 if TYPE_CHECKING:
@@ -45,6 +46,7 @@ def command(name: str | None, filename: str | None, **given: Any) -> None:
 
     \b
         berth why render
+        berth why pod/spark-driver
         berth why -f job.yaml
         berth submit --dry-run --image busybox --cpu 64 -- true | berth why -f -
     """
@@ -52,20 +54,48 @@ def command(name: str | None, filename: str | None, **given: Any) -> None:
         raise click.UsageError("Name a job, or give a file with -f.")
     if filename is not None:
         click.get_current_context().exit(_before_submitting(_read_jobs(filename), given))
+    kind, _, pod = str(name).partition("/")
+    if pod and kind in ("pod", "pods", "po"):
+        _about_pod(pod, given)
+    else:
+        _about_job(str(name), given)
+
+
+def _about_pod(name: str, given: dict[str, Any]) -> None:
+    """A plain pod has room for only the verdict."""
+    from berth.kube.resources import PODS
+
+    pod = talk(
+        given["kubeconfig"],
+        given["context"],
+        lambda client: client.get(PODS.path(given["namespace"] or client.namespace, name)),
+    )
+    spec, conditions = pod["spec"], pod["status"].get("conditions", ())
+    condition: Json = next((each for each in conditions if each["type"] == "PodScheduled"), {})
+    if given["output"]:
+        echo_data(condition, given["output"])
+    elif spec.get("nodeName"):
+        click.echo(f"pod/{name}: {pod['status']['phase']} on {spec['nodeName']}")
+    else:
+        verdict = (
+            condition.get("message") or f"its scheduler, {spec['schedulerName']}, has not looked at it yet"
+        )
+        click.echo(plain(f"pod/{name}: Waiting: {verdict}"))
+
+
+def _about_job(name: str, given: dict[str, Any]) -> None:
     from berth.client import jobs
 
     job = talk(
         given["kubeconfig"],
         given["context"],
-        lambda client: jobs.get(client, given["namespace"] or client.namespace, str(name)),
+        lambda client: jobs.get(client, given["namespace"] or client.namespace, name),
     )
     status = job.get("status") or {}
     if given["output"]:
         echo_data(status, given["output"])
     elif not status.get("state"):
-        click.echo(
-            f"{name}: Berth has not looked at this job yet. If that lasts, the operator is not running."
-        )
+        click.echo(f"{name}: {UNSEEN}")
     else:
         placed = "Its first task got" if "array" in status else "It got"
         click.echo(explanation(f"{name}: {_headline(status)}", status, time.time(), placed=placed))
@@ -113,7 +143,7 @@ def _worded(name: str, status: Json) -> str:
     state = status.get("state")
     outcome = outcomes.get(state) or f"would be {str(state).lower()}"
     message = status.get("message", "") if state in ("Running", "Waiting", "Failed") else ""
-    title = _headline(status | {"state": outcome, "message": message})
+    title = _headline(status | {"state": outcome, "message": message}).replace(": runs on ", " on ", 1)
     return explanation(f"{name} {title}", status, time.time(), placed="It would get")
 
 

@@ -87,6 +87,8 @@ class Launches:
         return self._scripts[path]
 
     def _arguments(self, text: str) -> list[str]:
+        if "\N{NO-BREAK SPACE}" in text:
+            self._reading.warn("has a no-break space, as text copied from a web page does; retype it")
         if text.startswith('"'):
             return _quoted_words(text)
         if re.search(r'(?<!\\)"', text):

@@ -64,6 +64,10 @@ def detect(script: Script) -> str:
         cause = f"Berth does not read #{foreign[1]} directives; to drop them, add --dialect plain"
     elif has_interpreter:
         return "plain"
+    elif not lines:
+        cause = "is empty"
+    elif any(line.lstrip('{" ').startswith("apiVersion") for line in lines):
+        cause = "is a manifest: submit it with `kubectl apply -f`, or try it with `berth why -f`"
     else:
         cause = "has no directives, #! line or `queue`; name its kind with --dialect"
     raise SubmitError(one_line(f"{script.path}: {cause}"))
