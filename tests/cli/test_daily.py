@@ -62,7 +62,7 @@ def test_jobs_lists_filters_and_is_plain_when_piped(busy):
 
 
 def test_nodes_shows_use_owners_holds_and_ads(busy):
-    busy.cluster.wait_for(lambda: "held" in busy.out("nodes"), "the hold to be shown")
+    busy.cluster.wait_for(lambda: f"held for {busy.namespace}/" in busy.out("nodes"), "the hold to be shown")
     rows = busy.table("nodes")
     assert [rows[name]["CORES"] for name in ("small", "medium", "large")] == ["0/4", "8/8", "14/16"]
     assert rows["medium"]["NOTES"] == f"exclusive to {busy.namespace}/alone"

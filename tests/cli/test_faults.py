@@ -70,9 +70,15 @@ def test_missing_crds():
         assert_each_fails(plane.kubeconfig, 72, "this cluster lacks Berth's CRDs")
 
 
+def test_submit_sends_a_manifest_to_kubectl(tmp_path):
+    (tmp_path / "job.yaml").write_text("apiVersion: berth.dev/v1alpha1\nkind: Job\n")
+    assert "kubectl apply" in berth(tmp_path / "absent", "submit", tmp_path / "job.yaml").stderr
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
+        ("\n", "is empty"),
         ("kind: Job\nspec: [", "job.yaml:"),
         ("apiVersion: batch/v1\nkind: Job\nmetadata: {name: a}", "has 0 Jobs"),
         ("apiVersion: berth.dev/v1alpha1\nkind: Job\nmetadata: 3", "metadata needs a name"),

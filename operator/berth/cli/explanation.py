@@ -13,6 +13,7 @@ _NODE_COUNTS = {
     "jobRefuses": "ruled out by the job, its template or its queue",
     "nodeRefuses": "refusing the job",
     "tooSmall": "too small, even when empty",
+    "overLimit": "more than its JobLimit allows, taken whole",
     "full": "full",
     "held": "held for another job, or reserved",
     "available": "could take a pod now",
@@ -67,7 +68,9 @@ def _node_counts(diagnosis: Json) -> list[str]:
         return []
     width = len(str(counts["total"]))
     lines = [
-        f"{_INDENT}{counts[kind]:>{width}} {words}" for kind, words in _NODE_COUNTS.items() if counts[kind]
+        f"{_INDENT}{counts[kind]:>{width}} {words}"
+        for kind, words in _NODE_COUNTS.items()
+        if counts.get(kind)
     ]
     return [f"Of {count(counts['total'], 'node')}:", *lines]
 

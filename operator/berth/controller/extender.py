@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import logging
 import signal
 import time
@@ -156,6 +157,7 @@ async def serve(client: Client, host: str, port: int) -> None:
 async def _listen(extender: Extender, host: str, port: int) -> None:
     for mirror in extender.mirrors:
         await mirror.listed.wait()
+    gc.freeze()  # or the objects of each large request would have the whole cluster searched for cycles
 
     async def health(_request: web.Request) -> web.Response:
         if behind := [mirror.resource.plural for mirror in extender.mirrors if not mirror.healthy]:
