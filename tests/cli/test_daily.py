@@ -62,7 +62,7 @@ def test_jobs_lists_filters_and_is_plain_when_piped(busy):
 
 
 def test_nodes_shows_use_owners_holds_and_ads(busy):
-    busy.cluster.wait_for(lambda: f"held for {busy.namespace}/" in busy.out("nodes"), "the hold to be shown")
+    busy.cluster.wait_for(lambda: "held" in busy.out("nodes"), "the hold to be shown")
     rows = busy.table("nodes")
     assert [rows[name]["CORES"] for name in ("small", "medium", "large")] == ["0/4", "8/8", "14/16"]
     assert rows["medium"]["NOTES"] == f"exclusive to {busy.namespace}/alone"
@@ -165,7 +165,7 @@ def test_cancel_by_label_needs_a_label_and_spares_the_rest(shell):
     shell.out("submit", "--suspend", "--name", "b", *FOREVER)
     assert shell.run("cancel", "-l", "").exit_code == 2
     assert shell.out("cancel", "-l", "berth.dev/name=b") == "b cancelled\n"
-    denied = shell.as_member("ada").run("cancel", "a")
+    denied = shell.as_member("grace").run("cancel", "a")
     assert (denied.exit_code, denied.stderr.count("\n")) == (77, 1)
 
 
@@ -186,6 +186,11 @@ def test_wait_draws_a_bar_and_logs_keeps_tasks_apart(shell):
     assert shell.out("logs", "sweep", "--tail", 1) == "[task 1] two\n[task 2] two\n[task 3] two\n"
     assert shell.out("logs", "sweep", "-i", 2) == shell.out("logs", "-f", "sweep", "-i", 2) == "one\ntwo\n"
     assert "none that these options select" in shell.run("logs", "sweep", "-i", 9).stderr
+
+
+def test_a_gangs_lines_carry_their_rank(shell):
+    lines = shell.out("submit", "--wait", "--nodes", 2, *behaving()).splitlines()
+    assert sorted(lines) == ["[rank 0] one", "[rank 0] two", "[rank 1] one", "[rank 1] two"]
 
 
 def test_giving_up_a_wait_leaves_the_job(shell):

@@ -6,8 +6,9 @@ import pytest
 
 from berth.sandbox.control_plane import ControlPlane
 from berth.sandbox.processes import free_port
-from tests.cli.helpers import berth
-from tests.support.cluster import ROOT
+from tests.cli.helpers import Shell, berth
+from tests.support.cluster import ROOT, chart_access
+from tests.support.objects import job
 
 COMMANDS = [
     ["submit", "--image", "busybox", "--wait", "--", "true"],
@@ -68,6 +69,19 @@ def test_a_missing_permission(control_plane):
 def test_missing_crds():
     with ControlPlane(controllers=(), kubelet=False) as plane:
         assert_each_fails(plane.kubeconfig, 72, "this cluster lacks Berth's CRDs")
+
+
+def test_a_wait_outlasts_a_restart_but_not_the_loss_of_its_role(cluster):
+    cluster.create(*(each for each in chart_access() if each["metadata"]["name"] == "berth-edit"), job("a"))
+    cluster.patch("bjob", "a", {"status": {"state": "Waiting"}}, subresource="status")
+    ada, grace = map(Shell(cluster, "default", cluster.kubeconfig).as_member, ("ada", "grace"))
+    with ada.background("wait", "a") as stays, grace.background("wait", "a") as leaves:
+        assert stays.stderr.readline() == leaves.stderr.readline() == "a: Waiting\n"
+        cluster.delete("rolebinding", "grace-berth-edit")
+        cluster.plane.restart("kube-apiserver")
+        assert leaves.wait() == 77
+        cluster.patch("bjob", "a", {"status": {"state": "Succeeded"}}, subresource="status")
+        assert stays.wait() == 0
 
 
 def test_submit_sends_a_manifest_to_kubectl(tmp_path):

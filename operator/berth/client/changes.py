@@ -11,6 +11,7 @@ from berth.kube.resources import Resource
 from berth.kube.watch import Mirror
 
 _CHECK_SECONDS = 2.0
+_REFUSALS = 3  # in a row: an API server that is starting refuses everyone until it has read its roles
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -74,8 +75,10 @@ async def changes(
 async def _guard(client: Client, mirror: Mirror, namespace: str | None) -> None:
     """A Mirror retries for ever, even after the login has expired."""
     await mirror.listed.wait()
+    refusals = 0
     while True:
         await asyncio.sleep(_CHECK_SECONDS)
+        before, refusals = refusals, 0
         if mirror.healthy:
             continue
         query: Json = {"watch": True, "timeoutSeconds": 1, "fieldSelector": "metadata.name=none"}
@@ -83,6 +86,7 @@ async def _guard(client: Client, mirror: Mirror, namespace: str | None) -> None:
             async for _ in client.stream(mirror.resource.path(namespace), seconds=10, **query):
                 pass
         except ApiError as error:
-            if error.status in (401, 403, 404):
+            if error.status not in (401, 403, 404):
+                log.warning("%s; still trying", error)
+            elif (refusals := before + 1) == _REFUSALS:
                 raise
-            log.warning("%s; still trying", error)
