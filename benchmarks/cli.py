@@ -28,14 +28,14 @@ SETTLE_SECONDS = 1200
 
 
 def timed(command, repeats, **keywords):
-    """Wall seconds, CPU seconds and peak MiB."""
+    """Wall seconds and CPU seconds."""
     runs = []
     for _ in range(repeats):
         with tempfile.TemporaryFile() as errors:
             started = time.perf_counter()
             process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=errors, **keywords)
             _, status, used = os.wait4(process.pid, 0)
-            runs.append((time.perf_counter() - started, used.ru_utime + used.ru_stime, used.ru_maxrss / 1024))
+            runs.append((time.perf_counter() - started, used.ru_utime + used.ru_stime))
             process.returncode = os.waitstatus_to_exitcode(status)
             if process.returncode:
                 errors.seek(0)
@@ -44,9 +44,9 @@ def timed(command, repeats, **keywords):
 
 
 def report(label, figures, baseline=None):
-    wall, cpu, memory = figures
+    wall, cpu = figures
     ratio = f"{wall / baseline[0]:6.2f}x kubectl's wall, {cpu / baseline[1]:.2f}x its CPU" if baseline else ""
-    print(f"{label:48}{wall:7.2f} s wall{cpu:7.2f} s CPU{memory:6.0f} MiB {ratio}", flush=True)
+    print(f"{label:48}{wall:7.2f} s wall{cpu:7.2f} s CPU {ratio}", flush=True)
 
 
 def large_scripts():

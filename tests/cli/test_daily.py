@@ -11,6 +11,7 @@ import yaml
 
 from berth.client import Berth, BerthError, build
 from tests.cli.helpers import FOREVER
+from tests.support import users
 from tests.support.cluster import ROOT, pod_manifest
 from tests.support.objects import job, manifest
 
@@ -138,6 +139,16 @@ def test_why_works_for_a_user_who_sees_only_a_namespace(shell):
     before = ada.run("why", "-f", write("job.yaml", job("next", requirements="TARGET.TotalCpu > 1")))
     assert (before.exit_code, before.stdout) == (0, "next would be accepted\n")
     assert "did you mean TotalCpus?" in before.stderr and "cannot be seen from here" in before.stderr
+
+
+def test_the_viewer_role_is_enough_to_see_the_cluster(shell):
+    vera = shell.as_member("vera")
+    users.bind(shell.cluster, "vera", "berth-viewer")
+    shell.cluster.wait_for(lambda: users.may(shell.cluster, "vera", "list", "nodes"), "the role")
+    assert len(vera.table("nodes")) == 3
+    assert "would start now on small" in vera.out("why", "-f", write("job.yaml", job("a")))
+    assert "going on without usage" in vera.run("snapshot").stderr
+    assert vera.run("usage").exit_code == 77
 
 
 def test_steering_is_seen_by_a_watch(shell):
