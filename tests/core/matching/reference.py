@@ -65,6 +65,7 @@ class Pod:
     exclusive: bool = False
     app: str = ""
     avoids: str | None = None  # the app that it will not share a zone with
+    user: str | None = None
 
 
 @dataclass
@@ -100,6 +101,7 @@ class Site:
     pods: dict = field(default_factory=dict)
     rules: dict = field(default_factory=dict)
     tiers: list = field(default_factory=list)
+    quota: int | None = None  # of cores, for each user
 
     def pods_on(self, name):
         return [pod for pod in self.pods.values() if pod.node == name]
@@ -165,12 +167,13 @@ class Site:
                 return key, Pod(machine.name, cpu, memory, wish.gpus, False, whole, wish.app, wish.avoids)
         return None
 
-    @staticmethod
-    def core_choices(wish, n):
-        if not n.pods and (wish.exclusive or wish.most is None):
+    def core_choices(self, wish, n):
+        used = sum(pod.cpu for pod in self.pods.values() if pod.user == wish.user)
+        left = n.cpu if self.quota is None else (self.quota - used) // wish.size
+        if not n.pods and (wish.exclusive or wish.most is None) and n.cpu <= left:
             yield n.cpu, True
-        if not wish.exclusive:
-            top = min(wish.most or n.cpu, n.cpu)
+        if not wish.exclusive and wish.least <= left:
+            top = min(wish.most or n.cpu, n.cpu, left)
             whole_cores = [cpu for cpu in range(0, top, 1000) if cpu > wish.least]
             yield from ((cpu, False) for cpu in [top, *reversed(whole_cores), wish.least])
 

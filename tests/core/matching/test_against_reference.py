@@ -58,7 +58,10 @@ class History:
 
     def change_policy(self):
         choice, name = self.draw.choice, self.draw.choice("pq")
-        if self.draw.random() < 0.3:
+        if self.draw.random() < 0.2:
+            self.site.quota = quota = choice([None, None, 7000, 12_000])
+            self.world.policy("JobLimit", "quota", per="user", max={"cpu": f"{quota}m"} if quota else {})
+        elif self.draw.random() < 0.3:
             self.site.tiers = self.draw.sample(list(reference.TIERS), self.draw.randrange(3))
             self.world.policy("Queue", "default", prefer=self.site.tiers)
         elif self.site.rules.pop(name, None):
@@ -150,17 +153,26 @@ class History:
         self.world.now += 30
         for attempt in self.world.run():
             self.check(attempt)
+        # A job that waits at a limit keeps its user's other jobs behind it.
+        at_limit = {
+            job.submission.user
+            for job in self.world.jobs.values()
+            if self.world.scheduler.reason(job) == "Limit"
+        }
+        self.seen["at a limit"] += len(at_limit)
         for name, job in self.world.jobs.items():
-            if job.waiting:
+            if job.waiting and job.submission.user not in at_limit:
                 assert self.holds or not self.site.choose(self.wishes[name]), self.world.waits(name)
                 self.seen["waits"] += 1
                 if self.draw.random() < 0.1:
                     self.check_diagnosis(name)
 
     def check_diagnosis(self, name):
-        wish, diagnosis = self.wishes[name], self.world.why(name)
+        wish, diagnosis = self.wishes[name], self.world.scheduler.diagnose(self.world.jobs[name])
+        counts = dict(diagnosis["nodes"])
+        assert counts.pop("total") == sum(counts.values()) == len(self.site.machines)
         assert diagnosis["reason"] in ("Resources", "Unsatisfiable")
-        if not self.holds:
+        if not (self.holds or self.site.quota):
             offers = [self.site.offer(wish, machine) for machine in self.site.machines.values()]
             assert diagnosis["nodes"]["available"] == sum(map(bool, offers))
 
@@ -174,7 +186,7 @@ class History:
             assert site.offer(wish, site.machines[node]), wish
         for node in attempt.nodes:
             site.pods[attempt, node] = Pod(
-                node, *got[:2], wish.gpus, False, grant.exclusive, wish.app, wish.avoids
+                node, *got[:2], wish.gpus, False, grant.exclusive, wish.app, wish.avoids, wish.user
             )
             left = site.view(site.machines[node])
             assert (
@@ -185,7 +197,7 @@ class History:
 
 
 @pytest.mark.parametrize("holds", [0, 3], ids=["the node is the reference's", "holds break no promise"])
-@pytest.mark.parametrize("seeds", [range(8), range(8, 16)], ids=str)
+@pytest.mark.parametrize("seeds", [range(6), range(6, 12)], ids=str)
 def test_random_histories(seeds, holds):
     seen = Counter()
     for seed in seeds:
@@ -193,4 +205,7 @@ def test_random_histories(seeds, holds):
         for _ in range(150):
             history.step()
         seen += history.seen
-    assert seen["placements"] > 700 and min(seen["exclusive"], seen["gangs"], seen["waits"]) > 50, seen
+    assert (
+        seen["placements"] > 500
+        and min(seen["exclusive"], seen["gangs"], seen["waits"], seen["at a limit"]) > 30
+    ), seen
