@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,9 +10,6 @@ from numpy.typing import NDArray
 from berth.core.nodes import Occupant
 from berth.core.pod_terms import Identity, PodTerm
 from berth.core.selectors import Label, Selector, SelectorIndex, anchors, selects
-
-if TYPE_CHECKING:
-    from berth.core.lines import Line
 
 _QUESTIONS_KEPT = 512
 
@@ -56,8 +53,6 @@ class Question(NamedTuple):
 class Census:
     def __init__(self, occupants: Mapping[str, Iterable[Occupant]]) -> None:
         self.repellers: dict[PodTerm, Tally] = {}  # the pods that have each anti-affinity term
-        self.awaited = False  # in this pass a task met a rule that another's start can satisfy
-        self.repelled: dict[Line, None] = {}  # those whose first task, in this pass, met another pod's term
         self._occupants = occupants
         self._namespaces: dict[str, Mapping[str, str]] = {}
         self._claims: Counter[str] = Counter()
@@ -65,9 +60,6 @@ class Census:
         self._tallies: dict[Question, Tally] = {}
         self._question_index: SelectorIndex[Question] = SelectorIndex()
         self._by_label: dict[Label, set[Occupant]] | None = None
-
-    def begin_pass(self) -> None:
-        self.awaited, self.repelled = False, {}
 
     def set_namespace(self, name: str, labels: Mapping[str, str] | None) -> None:
         if self._namespaces.pop(name, None) != labels:

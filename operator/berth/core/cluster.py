@@ -15,6 +15,7 @@ from berth.core.census import Census
 from berth.core.effort import Effort
 from berth.core.node_policy import NodePolicies
 from berth.core.nodes import Host, Node, NodeFacts, Occupant
+from berth.core.rebuffs import Rebuffs
 from berth.expressions import is_identifier
 
 T = TypeVar("T")
@@ -58,6 +59,7 @@ class Cluster:
     def __init__(self) -> None:
         self.now = 0.0
         self.effort = Effort()
+        self.rebuffs = Rebuffs()
         self.policies = NodePolicies(())
         self.facts: dict[str, NodeFacts] = {}
         # A pod may be seen before its node, or outlive it.

@@ -167,7 +167,7 @@ def gates_for(line: Line) -> Iterator[Gate]:
     yield from (_Apart(shape, term, pod) for term in pod.repels)
     yield from (_Even(shape, spread, pod, size) for spread in rules.spreads)
     for term in census.repelling(pod):
-        census.repelled[line] = None
+        cluster.rebuffs.repelled[line] = None
         text = f"another pod in the same {term.topology} has an anti-affinity to this job's pods"
         yield Gate(text, _unrepelled(shape, term), own=False)
     for why, nodes in (*shape.situation.closed, ("its kubelet has just refused a pod", cluster.resting)):

@@ -26,6 +26,7 @@ from berth.core.lines import Line
 from berth.core.nodes import NodeFacts, Occupant
 from berth.core.pod_rules import has_ended
 from berth.core.policy import Policy
+from berth.core.rebuffs import Rebuffs
 from berth.core.review import Review as Review
 from berth.core.review import review
 from berth.core.running import Running, ad_of
@@ -161,9 +162,9 @@ class Scheduler:
     # Decisions
 
     def schedule(self, now: float, most_pods: float = math.inf) -> Plan:
-        effort, census = self.cluster.effort, self.cluster.census
+        effort = self.cluster.effort
         effort.renew()
-        census.begin_pass()
+        rebuffs = self.cluster.rebuffs = Rebuffs()
         ready = self._catch_up(now)
         more, starts = not ready, []
         if ready:
@@ -177,8 +178,9 @@ class Scheduler:
                 more = True
             starts = cycle.started
             effort.end()
-            more = more or effort.deferred or (census.awaited and bool(starts))
-            self._rejudge_all(self._surroundings.misfiled())
+            used = {occupant.node for attempt in starts for occupant in attempt.occupants}
+            more = more or effort.deferred or rebuffs.undone_by(self.cluster.rows_of(used))
+            self._rejudge_all(self._surroundings.misfiled(rebuffs.repelled))
         self._diagnoses.clear()
         stops, self._stops = [each for each in self._stops if each in self.running.attempts], []
         return Plan(starts, stops, more or bool(self._unjudged or self._stuck))

@@ -81,7 +81,6 @@ class Search:
     def _through_gates(self, rows: Rows) -> Rows:
         for gate in self.gates:
             rows = rows.compress(gate.passable.take(rows))
-            self.cluster.census.awaited |= gate.opened_by_starts
         return rows
 
     def unreserved(self, rows: Rows, *, ever: bool = False) -> Rows:
@@ -115,6 +114,14 @@ class Search:
         return np.delete(rows, rows.searchsorted(harmed)) if harmed else rows
 
     def place(self, packing: str, *, explain: bool) -> Placement | None:
+        placement, shape, rebuffs = self._place(packing, explain), self.shape, self.cluster.rebuffs
+        if placement is None:
+            rebuffs.awaiting_pods |= any(gate.opened_by_starts for gate in self._gates or ())
+            if (shape.changing_tests or shape.grant_tests) and not shape.demand.exclusive:
+                rebuffs.refused[shape] = None
+        return placement
+
+    def _place(self, packing: str, explain: bool) -> Placement | None:
         size, rows = self.line.size, self._roomy_rows()
         if len(rows) < size:
             return None

@@ -234,6 +234,14 @@ class Shape:
     def has_room(self, node: Node) -> bool:
         return node.has_room(self.least.amounts) and not (self.demand.exclusive and node.pods)
 
+    def fits_any(self, rows: list[int]) -> bool:
+        """Short of what it would be granted there. A costly shape is not put to the test."""
+        if self._matching is None or self.costly:
+            return False
+        nodes, now = self.cluster.nodes, self.cluster.now
+        roomy = (nodes[row] for row in rows if self._matching[row] and self.has_room(nodes[row]))
+        return any(all(test.compute(node, self.ad, now) for test in self.changing_tests) for node in roomy)
+
     def _has_room_on(self, rows: list[int], matching: Mask) -> bool:
         return any(matching[row] and self.has_room(self.cluster.nodes[row]) for row in rows)
 

@@ -1,6 +1,7 @@
 """What placement depends on besides a job's spec, the policy and the nodes, and whom a change concerns."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import replace
 
 from berth.api.fields import Manifest
@@ -8,6 +9,7 @@ from berth.api.status import Reason
 from berth.api.units import MAX_QUOTED
 from berth.core.census import Census
 from berth.core.jobs import Job
+from berth.core.lines import Line
 from berth.core.pod_terms import PodTerm
 from berth.core.request import UNCONSTRAINED, Situation, Submission
 from berth.core.volumes import CLAIM, CLASS, VOLUME, Mounts, Storage, Topic, Volumes
@@ -70,13 +72,13 @@ class Surroundings:
         if situation != submission.situation:
             job.submission = replace(submission, situation=situation)
 
-    def misfiled(self) -> list[Job]:
+    def misfiled(self, lines: Iterable[Line]) -> list[Job]:
         """The jobs of lines whose first is repelled by a pod that came after they were lined up.
 
         Labels are otherwise no part of a line, so the rest might wait behind it for nothing.
         """
         jobs: list[Job] = []
-        for line in self._census.repelled:
+        for line in lines:
             first = line.batches[0].job.submission if len(line.batches) > 1 else None
             if first and not self._repelling(first) <= first.situation.repelled_by:
                 jobs += (batch.job for batch in line.batches)

@@ -263,6 +263,12 @@ def test_a_start_policy_keeps_a_core_for_each_free_gpu(gpus):
     assert len(gpus.place("narrow", 1, more={GPU: 1}, array="1-15")) == 15
 
 
+def test_a_start_that_takes_gpus_frees_the_cores_kept_for_them_at_once(gpus):
+    gpus.job("cores", 30)
+    gpus.job("devices", 1, more={GPU: 8}, rank="TotalCpus")
+    assert gpus.where("cores") == "n32"
+
+
 def test_an_open_range_shrinks_to_what_the_start_policy_accepts(gpus):
     gpus.job("greedy", "2+")
     assert (gpus.where("greedy"), gpus.granted("greedy")[0]) == ("n16", 8)
