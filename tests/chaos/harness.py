@@ -20,7 +20,7 @@ from tests.chaos.faults import FAULTS, Missed, Stage
 from tests.chaos.injector import sidecar_injector
 from tests.chaos.rig import Rig, key_of
 
-LEASE_SECONDS = 4
+LEASE_SECONDS = 10
 _LEAD = 7  # faults by which they may run ahead of the work
 _PATIENCE = 150  # seconds without progress
 _HOT_REFUSALS = 100  # of one request, in HOT_SECONDS

@@ -20,6 +20,7 @@ from tests.chaos.workload import tasks_in
 from tests.support.cluster import SYSTEM_NAMESPACE, Cluster, operator_faults
 from tests.support.proxy import FaultProxy
 
+LEASE = f"{SYSTEM_NAMESPACE}/berth"  # and the ConfigMap beside it
 _CONTROLLERS = ("garbagecollector", "namespace", "daemonset", "resourcequota", "serviceaccount", "podgc")
 _CALL_SECONDS = 180
 _ENDLESS_TERM = re.compile("a request has failed 10 times: .*no longer the leader")
@@ -84,7 +85,7 @@ class Rig:
 
     def leader(self):
         """The replica that the Lease names, whether or not it is still alive."""
-        lease = self.history.get("Lease", f"{SYSTEM_NAMESPACE}/berth")
+        lease = self.history.get("Lease", LEASE)
         holder = lease and lease["spec"].get("holderIdentity")
         return next((each for each in self.replicas if holder and each.is_named(holder)), None)
 
@@ -156,7 +157,7 @@ class Rig:
             or any(owner["uid"] not in jobs for owner in pod["metadata"].get("ownerReferences", ()))
         ]
         taints = [each["key"] for node in self.history.all("Node") for each in node["spec"].get("taints", ())]
-        state = self.history.get("ConfigMap", f"{SYSTEM_NAMESPACE}/berth")
+        state = self.history.get("ConfigMap", LEASE)
         return (
             len(pods)
             + sum("/berth-" in key for key in taints)

@@ -153,7 +153,7 @@ class Lease:
             try:
                 self._saw(await own.patch(self._path, patch, "json"))
             except ApiError as error:
-                if error.transient:
+                if error.status not in (404, 422):
                     raise
                 await self._read(own)  # it has been deleted, or taken
                 if self._record and self.holder != self.identity:

@@ -6,7 +6,7 @@ from functools import partial
 
 from tests.chaos import workload
 from tests.chaos.audit.facts import ENDED
-from tests.chaos.faults.stage import FAULTS, a_while, fault, need
+from tests.chaos.faults.stage import FAULTS, MOURNING_SECONDS, a_while, fault, need
 from tests.chaos.rig import key_of
 from tests.support.proxy import Fault
 
@@ -49,13 +49,13 @@ def strike(replica, when, fault, act, seconds=_AIM_SECONDS, bait=None, late_by=0
 def _kill_at(stage, when, fault, bait=None, late_by=0):
     with stage.leader() as leader:
         need(strike(leader, when, fault, leader.child.kill, bait=bait, late_by=late_by))
-        leader.restart()
+        stage.replace(leader)
 
 
 @fault(2)
 def kill(stage, random):
     with stage.leader() as leader:
-        leader.restart()
+        stage.replace(leader)
 
 
 @fault(1)
@@ -82,7 +82,7 @@ def kill_inside_a_gang(stage, random):
         struck = strike(leader, is_last_bind, Fault.HANG, lambda: None, bait=bait)
         need(struck)
         time.sleep(0.2)
-        leader.restart()
+        stage.replace(leader)
 
 
 @fault(1)
@@ -103,7 +103,7 @@ def kill_before_a_record(stage, random):
 @fault(1)
 def late_write(stage, random):
     """A dead leader's create or bind lands once its successor is at work."""
-    late_by = stage.lease + random.uniform(1, 4)
+    late_by = MOURNING_SECONDS + random.uniform(1, 4)
     _kill_at(stage, random.choice([is_create, is_create, is_bind]), Fault.LATE, late_by=late_by)
     time.sleep(late_by)
 
@@ -119,8 +119,7 @@ def freeze_past_the_lease(stage, random):
 @fault(1)
 def delete_ended_pods_while_down(stage, random):
     with stage.leader() as leader:
-        leader.restart()
-        time.sleep(1.5)
+        stage.replace(leader)
         ended = [pod for pod in stage.rig.history.all("Pod") if pod["status"]["phase"] in ENDED]
         unrecorded = [pod for pod in ended if pod["metadata"].get("finalizers")]
         for pod in unrecorded[:30]:
@@ -226,4 +225,4 @@ def dead_watch(stage, random):
 @fault(1)
 def partition(stage, random):
     with stage.leader() as leader, leader.proxy.outage():
-        a_while(random, stage.lease + 1)
+        time.sleep(stage.lease * random.uniform(0.2, 1.1))

@@ -7,8 +7,9 @@ import time
 from collections import defaultdict
 
 from tests.chaos import workload
-from tests.chaos.rig import key_of
+from tests.chaos.rig import LEASE, key_of
 
+MOURNING_SECONDS = 2
 FAULTS = {}  # by name: the function, and how many of it there are in a deck
 
 
@@ -38,6 +39,17 @@ class Stage:
             if leader is None or not leader.metrics()["berth_leader",]:
                 raise Missed
             yield leader
+
+    def replace(self, leader):
+        """Kills it and starts it again. Its Lease is cut short, or a run would be mostly waiting."""
+        leader.child.kill()
+        dead = self.rig.call("GET", "Lease", LEASE)["spec"]["holderIdentity"]
+        leader.child.start()
+        time.sleep(MOURNING_SECONDS)
+        lease = self.rig.call("GET", "Lease", LEASE)
+        if lease["spec"]["holderIdentity"] == dead and leader.is_named(dead):
+            version = {"resourceVersion": lease["metadata"]["resourceVersion"]}
+            self.rig.patch("Lease", LEASE, {"metadata": version, "spec": {"holderIdentity": ""}})
 
     def submit(self, kind, seconds, **spec):
         written = workload.job(f"{kind}-x{next(self._numbers)}", seconds, ttlSecondsAfterFinished=30, **spec)
