@@ -64,7 +64,7 @@ class Classes:
         cluster = self._cluster
         nodes, changed = cluster.nodes, self._journal.since(self._cursor)
         # An example carries its node's policies, and in time most stand for states that no node is in.
-        if self._policies is not cluster.policies or len(self.examples) > 4 * len(nodes) + 1000:
+        if self._policies is not cluster.policies or len(self.examples) > 2 * len(nodes) + 1000:
             self.examples, self._numbers, self._policies, changed = [], {}, cluster.policies, None
         if changed is None:
             self._cursor = -1
