@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from berth.simulator import engine
 from tests.support.objects import job, manifest
 from tests.support.world import node, template
 
@@ -55,12 +56,13 @@ def test_every_form_of_a_file_gives_the_same_run(simulate):
         assert times == [("z", 0, 120), ("a", 120, 120), ("m", 120, 180)]
 
 
-def test_the_start_is_what_reservations_and_expressions_see(simulate):
+def test_the_start_is_what_reservations_and_expressions_see(simulate, monkeypatch):
+    monkeypatch.setattr(engine, "IDLE_TICKS", 2880)
     repair = manifest("NodeReservation", "r", allNodes=True, startTime="2040-01-01T00:00:00Z", duration="1h")
     later = job("b", walltime="1m", requirements="time() >= 2208996000")
     name = simulate.write("in.yaml", node("n1"), repair, job("a"), later)
     assert simulate.times(name, "--start", "2040-01-01T00:30:00Z") == [("a", 1800, 1860), ("b", 5400, 5460)]
-    assert [each["state"] for each in simulate.data(name)["jobs"]] == ["Succeeded", "Waiting"]
+    assert simulate.data(name)["notes"] == ["expressions read the time; the run stopped after 2 idle days"]
 
 
 @pytest.mark.parametrize(

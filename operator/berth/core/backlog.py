@@ -7,7 +7,7 @@ from collections.abc import Hashable
 from berth.api.status import Reason
 from berth.core.demand import Refused
 from berth.core.effort import Deferred
-from berth.core.jobs import Batch, History, Job
+from berth.core.jobs import FRESH, Batch, History, Job
 from berth.core.limits import Ledger
 from berth.core.lines import Line, LineKey
 from berth.core.lineup import Lineup
@@ -71,8 +71,11 @@ class Backlog:
             if job.in_lines:
                 self.withdraw(job)
             return
-        for batch in job.batches.values() if not job.in_lines else [changed]:
-            if batch is not None and batch.key and not batch.line and len(batch):
+        fresh = job.batches.get(FRESH)
+        for batch in job.batches.values() if not job.in_lines else (changed, fresh):
+            if batch is not None and batch is fresh and job.backed_up:
+                self._leave(batch)
+            elif batch is not None and batch.key and not batch.line and len(batch):
                 self._join(batch, batch.key)
         job.in_lines = True
 

@@ -4,6 +4,8 @@ import contextlib
 import math
 from collections.abc import Callable
 
+import numpy as np
+
 from berth.api.status import Reason
 from berth.api.units import CPU
 from berth.core.backlog import Backlog
@@ -114,12 +116,14 @@ class Cycle:
         if line.shape.matching() is None:
             return self._backlog.park(line)
         budget = self._rations.budget(line)
-        if line.accounts and (overrun := budget.overrun(line.accounts, line.least_charge)):
-            return self._wait_at_limit(line, overrun)
+        overrun = budget.overrun(line.accounts, line.least_charge) if line.accounts else None
         search, job = Search(line, budget, self.holds), line.batches[0].job
-        placement = search.place(self._settings.packing, explain="choice" not in job.latest and not job.plain)
+        explain = "choice" not in job.latest and not job.plain
+        placement = None if overrun else search.place(self._settings.packing, explain=explain)
         if placement is None:
-            return self._wait_for_nodes(search, previous)
+            if previous and self._holds_while_lent(search, previous, bool(overrun)):
+                return Reason.RESOURCES
+            return self._wait_at_limit(line, overrun) if overrun else self._wait_for_nodes(search, previous)
         if self._lineup.young[True] and not self._overtaken:
             self._overtaken = not needs_whole_node(line, self._cluster.nodes[placement.rows[0]])
             if self._overtaken:
@@ -128,8 +132,18 @@ class Cycle:
         for occupant in attempt.occupants:
             self.holds.count(occupant, attempt.started + (attempt.walltime or math.inf))
         self.started.append(attempt)
-        line.stopped_by = frozenset()
+        self._rations.lend(attempt)
+        line.stopped_by, line.lent_until = frozenset(), 0
         return attempt
+
+    def _holds_while_lent(self, search: Search, previous: Hold, at_limit: bool) -> bool:
+        """Backfill that puts a holder at its limit for a while must not cost it its nodes."""
+        line, cluster = search.line, self._cluster
+        if cluster.now >= line.lent_until or not (at_limit or line.shape.elastic) or not self._may_hold(line):
+            return False
+        rows = np.intersect1d(line.shape.possible_rows(), np.array(cluster.rows_of(previous.then), np.intp))
+        self._hold(line, rows, previous, not_before=line.lent_until)
+        return line.hold is not None
 
     def _wait_for_nodes(self, search: Search, previous: Hold | None) -> Reason:
         line, shape, hosts = search.line, search.shape, self._cluster.host_changes.end
@@ -194,8 +208,9 @@ class Cycle:
                 return False
         return True
 
-    def _hold(self, line: Line, rows: Rows, previous: Hold | None) -> None:
+    def _hold(self, line: Line, rows: Rows, previous: Hold | None, not_before: float = 0) -> None:
         if hold := hold_for(line, self.holds.unheld(rows), previous, self._running.outlook):
+            hold.start = max(hold.start, not_before)
             self._keep(hold)
             self._holds_of[line.owner.user] = self._holds_of.get(line.owner.user, 0) + 1
             self._holds_left -= 1

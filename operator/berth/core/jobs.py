@@ -20,7 +20,10 @@ if TYPE_CHECKING:
     from berth.core.lines import Line, LineKey
 
 MAX_REQUEUES = 20  # lost nodes and evictions that one task survives
-MAX_RUNNING = 20_000  # tasks of one job, which bounds the ranges in its status
+MAX_PREEMPTIONS = 1000
+# These two bound the ranges in a job's status.
+MAX_RUNNING = 20_000
+MAX_RETRYING = 10_000  # with so many tasks to be tried again, no new one starts
 _MAX_AVOIDED = 5
 _ONE_TASK = Array(0)
 
@@ -172,6 +175,10 @@ class Job:
             return 0
         return max(min(self.submission.spec.max_parallel or MAX_RUNNING, MAX_RUNNING) - len(self.running), 0)
 
+    @property
+    def backed_up(self) -> bool:
+        return len(self.histories) >= MAX_RETRYING
+
     def set_tasks(self, written: str | None) -> None:
         self.written_array, self.array = written, _ONE_TASK if written is None else Array(written)
         self.batches, self._next_untouched = {}, 0
@@ -272,7 +279,8 @@ class Job:
             return history, True
         history = history._replace(requeues=history.requeues + (outcome is Outcome.EVICTED))
         rerunnable = bool(self.submission and self.submission.spec.rerunnable)
-        return history, rerunnable and history.requeues <= MAX_REQUEUES
+        others = history.attempts - history.failures - history.requeues
+        return history, rerunnable and history.requeues <= MAX_REQUEUES and others <= MAX_PREEMPTIONS
 
     def final_state(self) -> State | None:
         """How the job ends, if nothing of it runs or will run."""

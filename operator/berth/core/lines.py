@@ -31,7 +31,7 @@ class Line:
     __slots__ = (
         *("key", "shape", "owner", "walltime", "size", "priority", "avoid", "accounts", "least_charge"),
         *("batches", "last_start", "slot", "parked", "whole_node", "reason", "judged_on", "overrun"),
-        *("stopped_by", "hold", "held_since", "stalls", "no_hold_before"),
+        *("stopped_by", "hold", "held_since", "stalls", "no_hold_before", "lent_until"),
     )
 
     def __init__(self, key: LineKey) -> None:
@@ -51,6 +51,7 @@ class Line:
         self.stopped_by: frozenset[Overrun] = _NO_LIMITS  # every limit that its first task has waited at
         self.hold: Hold | None = None
         self.held_since = math.inf
+        self.lent_until = 0.0  # when the tasks end that backfilled on its hold's part of a limit
         self.stalls = 0  # holds that it gave up for lack of progress
         self.no_hold_before = 0.0
 

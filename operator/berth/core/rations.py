@@ -7,6 +7,7 @@ from operator import attrgetter
 
 from berth.api.status import Reason
 from berth.core.holds import Hold
+from berth.core.jobs import Attempt
 from berth.core.limits import WHOLE_BUDGET, Account, Budget, Ledger, Overrun
 from berth.core.lines import Line
 from berth.core.lineup import Entry, Lineup
@@ -47,6 +48,13 @@ class Rations:
             self._budgets.clear()
         for account in hold.line.accounts:
             self.pledged_by[account] = max(hold.start, self.pledged_by.get(account, hold.start))
+
+    def lend(self, attempt: Attempt) -> None:
+        """Note the holders whose part of a limit it may be using, since it ends before they are due."""
+        end = attempt.started + (attempt.walltime or math.inf)
+        for hold in self._pledges[bisect_left(self._pledges, end, key=_START) :]:
+            if not set(hold.line.accounts).isdisjoint(attempt.accounts or ()):
+                hold.line.lent_until = max(end, hold.line.lent_until)
 
     def is_next_at(self, line: Line, overrun: Overrun) -> bool:
         """False behind another's turn, and if only a pledge stops it, since shorter tasks may backfill."""

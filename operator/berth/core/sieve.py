@@ -44,7 +44,8 @@ class Sieve:
     ) -> None:
         lineup.needs.measure(len(alive))
         self._needs, self._columns = lineup.needs, lineup.needs.columns
-        self._alive, self._unseen = np.frombuffer(alive, bool), np.array(lineup.unseen, bool)
+        self._alive, self._exempt = np.frombuffer(alive, bool), np.array(lineup.unseen, bool)
+        self._exempt[[line.slot for line in lineup.holders]] = True
         self._cluster, self._running, self._holds, self._rations = cluster, running, holds, rations
 
     def users_left(self) -> set[str]:
@@ -58,7 +59,7 @@ class Sieve:
         useful = self._could_start(slots, open_rows, 1) | self._could_wait(slots, rows, 1, chances)
         if any(purse.accounts for purse in self._needs.purses.numbers) and useful.any():
             useful = self._within_limits(slots, useful)
-        self._alive[slots] = useful | self._unseen[slots]
+        self._alive[slots] = useful | self._exempt[slots]
 
     def sift_family(self, line: Line, chances: Chances) -> bool:
         """Judge the lines that the same nodes match as this one, if they are many. Raises Deferred."""
@@ -66,7 +67,7 @@ class Sieve:
         if self._needs.families.counts[family] < _SMALLEST_FAMILY or not cluster.nodes:
             return False
         slots = (
-            self._alive & ~self._unseen & (self._columns["family"][: len(self._alive)] == family)
+            self._alive & ~self._exempt & (self._columns["family"][: len(self._alive)] == family)
         ).nonzero()[0]
         if len(slots) < _SMALLEST_FAMILY:
             return False

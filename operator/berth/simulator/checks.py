@@ -102,7 +102,12 @@ def is_read(document: Document) -> bool:
         return False
     if kind not in _KINDS:
         close = nearest(kind, _KINDS)
-        if ours or version is None or (version == "v1" and close and abs(len(close) - len(kind)) < 2):
+        if (
+            ours
+            or version is None
+            or not kind.isascii()
+            or (version == "v1" and close and abs(len(close) - len(kind)) < 2)
+        ):
             hint = f"; did you mean {close}?" if close else ""
             raise DocumentError(f"{document.where}: kind: {shorten(kind)} is unknown{hint}")
         return False

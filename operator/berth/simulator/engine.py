@@ -60,6 +60,9 @@ class Simulation:
         while self.step():
             if progress:
                 progress(self._done, self._tasks)
+        if self._idle_ticks > IDLE_TICKS:
+            days = IDLE_TICKS * TICK / 86400
+            self._results.notes.append(f"expressions read the time; the run stopped after {days:g} idle days")
         for job in list(self._scripts):
             self._report(job)
         self._results.nodes = {
@@ -95,8 +98,9 @@ class Simulation:
         changed, scheduler.changed = scheduler.changed, {}
         for job in changed:
             if job.state and job in self._scripts:
-                if self._scripts[job].traced:
-                    self._report(job)
+                traced = self._scripts[job].traced
+                self._report(job)
+                if traced:
                     scheduler.remove_job(job.uid)
                 elif job.ttl is not None:
                     self._at((job.ended_at or self.now) + job.ttl, partial(scheduler.remove_job, job.uid))
@@ -109,7 +113,7 @@ class Simulation:
             events[0][0] if events else math.inf,
             self._start + self._arrival.after if self._arrival else math.inf,
         )
-        reads_time = scheduler.reads_time and any(job.batches and not job.state for job in self._scripts)
+        reads_time = scheduler.reads_time and any(job.batches for job in self._scripts)
         if not (scheduler.backlog.active or self._runs or reads_time):
             return event
         deadline = scheduler.next_deadline(self.now)

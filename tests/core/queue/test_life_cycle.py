@@ -2,7 +2,7 @@
 
 import pytest
 
-from berth.core import record
+from berth.core import jobs, record
 from berth.core.jobs import MAX_REQUEUES, Ending, Outcome
 from tests.support.objects import job
 from tests.support.rehearsal import DAY, peak
@@ -160,3 +160,13 @@ def test_a_job_whose_record_cannot_be_read_runs_nothing():
     status = {"array": "1-9", "finishedIndexes": "3-99"}
     broken = world.scheduler.set_job(job("a", array="1-9") | {"status": status}, world.now)
     assert (world.run(), broken.state) == ([], "Failed")
+
+
+def test_retries_that_wait_hold_back_new_tasks_so_that_the_status_stays_small(monkeypatch, fifo):
+    monkeypatch.setattr(jobs, "MAX_RETRYING", 3)
+    fifo.node("n1", 1)
+    fifo.node("n2", 1)
+    fifo.job("busy", limit=60)
+    fifo.job("array", array="1-10", retries=1, sim={"exit-code": "1,0"})
+    assert fifo.status("array", at=59)["retrying"][0]["indexes"] == "1-3"
+    assert (fifo.end_of("array"), len(fifo.runs("array"))) == ("Succeeded", 20)

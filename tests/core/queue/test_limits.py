@@ -124,3 +124,13 @@ def test_behind_a_long_queue_limits_keep_their_turns_and_their_reasons():
     world.finish("brief")
     assert world.run() == []  # a core is free, but `larger` has its turn at the limit
     assert [world.scheduler.reason(world.jobs[name]) for name in ("large", "small")] == ["Resources", "Limit"]
+
+
+def test_backfill_that_borrows_a_holders_licence_does_not_cost_it_its_node(fifo):
+    fifo.node("n1", 4)
+    fifo.policy("JobLimit", "licence", counters={"license.x": 1})
+    fifo.job("busy", 2, limit=20)
+    fifo.job("holder", 4, needs={"license.x": 1}, limit=10)
+    fifo.job("short", needs={"license.x": 1}, limit=15)
+    fifo.job("long", at=1, limit=100)
+    assert [fifo.starts(name) for name in ("short", "holder", "long")] == [[0], [20], [30]]

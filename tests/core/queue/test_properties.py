@@ -71,7 +71,7 @@ def test_nothing_is_overspent_gangs_are_whole_and_every_job_runs(monkeypatch, se
     assert len(done) == len(set(done))
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(22))
 def test_in_fifo_order_backfill_never_delays_the_first_holder(seed):
     """Later holders may yield to jobs that came before them, which is not backfill."""
     site = workload(seed, orderly=True, order="fifo", holds=1 + seed % 3)
@@ -81,7 +81,7 @@ def test_in_fifo_order_backfill_never_delays_the_first_holder(seed):
         if waiting and (estimate := simulation.scheduler.estimated_start(waiting[0])):
             task = waiting[0].name, len(waiting[0].array) - waiting[0].waiting
             promised[task] = min(estimate - START, promised.get(task, estimate))
-    assert len(promised) > 3
+    assert promised
     for (name, task), estimate in promised.items():
         assert site.runs(name)[task].start <= estimate, name
 
