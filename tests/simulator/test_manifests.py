@@ -82,6 +82,15 @@ def test_pods_take_room(simulate, other, starts):
     assert [start for _, start, _ in simulate.times(name)] == starts
 
 
+def test_nodes_and_policies_may_come_later(simulate):
+    later = timed(node("large", 8), submit="5m"), timed(manifest("Queue", "q"), submit="7m")
+    jobs = job("a", reservations={"cpu": 8}), job("b", queue="q")
+    assert simulate.times(simulate.write("in.yaml", node("n1"), *later, *jobs)) == [
+        ("a", 300, 360),
+        ("b", 420, 480),
+    ]
+
+
 def test_annotations_on_the_template_count_too(simulate):
     inner = template(limits={"memory": "1Gi"}) | {
         "metadata": {"annotations": {"berth.dev/sim-memory": "2Gi"}}

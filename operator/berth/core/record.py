@@ -145,7 +145,7 @@ def restore(job: Job, status: Manifest) -> None:
     """Take up a new Job object where its status left off. One that cannot be read runs nothing."""
     try:
         _restore(job, status)
-    except (ValueError, KeyError, TypeError, OverflowError) as error:
+    except (ValueError, KeyError, TypeError, AttributeError, OverflowError) as error:
         job.finished, job.failed, job.histories, job.succeeded = Positions(), Positions(), {}, 0
         job.verdict = Refused(Reason.INVALID, f"status: the record of what has run cannot be read: {error}")
     job.queue_unfinished()
@@ -157,7 +157,7 @@ def _restore(job: Job, status: Manifest) -> None:
     job.set_tasks(status.get("array"))
     job.finished = job.array.parse(status.get("finishedIndexes", ""))
     job.failed = job.array.parse(status.get("failedIndexes", ""))
-    job.succeeded = status.get("tasks", {}).get("succeeded", 0)
+    job.succeeded = int(status.get("tasks", {}).get("succeeded", 0))
     for group in status.get("retrying", ()):
         counts = (group.get(field, 0) for field in ("failures", "requeues", "memoryKills"))
         history = History._make((group["attempts"], *counts, tuple(group.get("avoid", ()))))

@@ -123,6 +123,8 @@ def check(document: Document, *, live: bool) -> None:
     try:
         if kind in (*_OWN_KINDS, "Node", "Pod"):
             _Object.parse(body, "")
+        else:
+            _Metadata.parse(metadata, "metadata")
         if not isinstance(metadata.get("name") or metadata.get("generateName"), str):
             raise InvalidError("metadata.name: is required")
         if live:
@@ -133,6 +135,8 @@ def check(document: Document, *, live: bool) -> None:
             _check_node(body)
         elif kind in ("Job", "Pod"):
             _check_work(body)
+        if kind in (*_OWN_KINDS, "Node", "Pod"):
+            simulation.read_annotation(annotations_of(body), simulation.SUBMIT, parse_duration)
     except (InvalidError, ValueError) as error:
         name = f" {str(metadata['name'])[:80]}" if metadata.get("name") else ""
         raise DocumentError(f"{document.where}: {kind}{name}: {error}") from None
@@ -166,7 +170,6 @@ def _check_work(body: Manifest) -> None:
     annotations = annotations_of(body)
     _check_names(annotations)
     simulation.Behaviour.of(annotations)
-    simulation.read_annotation(annotations, simulation.SUBMIT, parse_duration)
 
 
 def _check_names(annotations: Iterable[str]) -> None:

@@ -142,15 +142,18 @@ class Simulation:
             self._expect_end(key, pod)
 
     def _arrive(self, arrival: Arrival) -> None:
-        manifest = arrival.manifest
-        if manifest["kind"] == "Pod" and manifest["spec"].get("nodeName"):
-            key = f"arrival {next(self._sequence)}"
-            self._tasks -= 1
-            if self.scheduler.set_pod(key, manifest, self.now):
-                self._expect_end(key, manifest)
-        else:
+        manifest, kind = arrival.manifest, arrival.manifest["kind"]
+        if kind == "Job" or (kind == "Pod" and not manifest["spec"].get("nodeName")):
             job = self.scheduler.set_job(manifest, self.now)
             self._admit(job, manifest, arrival.behaviour, traced=arrival.traced)
+            return
+        self._tasks -= 1
+        if kind == "Node":
+            self.scheduler.set_node(manifest)
+        elif kind != "Pod":
+            self.scheduler.set_policy(manifest)
+        elif self.scheduler.set_pod(key := f"arrival {next(self._sequence)}", manifest, self.now):
+            self._expect_end(key, manifest)
 
     def _admit(self, job: Job, manifest: Manifest | None, behaviour: Behaviour, traced: bool = False) -> None:
         limit = None

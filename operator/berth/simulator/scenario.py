@@ -10,6 +10,7 @@ from typing import NamedTuple
 from berth.api import names, simulation
 from berth.api.documents import Document, DocumentError
 from berth.api.fields import Manifest, nearest
+from berth.api.policies import POLICY_SPECS
 from berth.api.simulation import Behaviour
 from berth.api.units import CORE, CPU, parse_duration, parse_time
 from berth.core.nodes import NodeFacts
@@ -27,7 +28,7 @@ _Key = tuple[str, str, str]
 
 class Arrival(NamedTuple):
     after: float  # seconds from the start
-    manifest: Manifest  # a Job or a Pod
+    manifest: Manifest
     behaviour: Behaviour
     traced: bool = False
 
@@ -161,14 +162,17 @@ def _add(scenario: Scenario, document: Document, nodes: Collection[str], *, leni
             f"{document.where}: Pod {metadata['name']}: spec.nodeName: there is no Node {node}"
         )
     exists = "creationTimestamp" in metadata or ("uid" in metadata and body.get("status"))
-    if body["kind"] not in ("Job", "Pod") or exists:
+    if exists or body["kind"] not in ("Job", "Pod", "Node", *POLICY_SPECS):
         scenario.standing.append(body)
         return
     annotations = checks.annotations_of(body)
     after = simulation.read_annotation(annotations, simulation.SUBMIT, parse_duration) or 0
-    if node and not after:
-        scenario.standing.append(body)
-    elif node or body["kind"] == "Job" or spec.get("schedulerName") == names.SCHEDULER_NAME:
+    if node or body["kind"] not in ("Job", "Pod"):
+        if after:
+            scenario.submitted.append(Arrival(after, body, Behaviour()))
+        else:
+            scenario.standing.append(body)
+    elif body["kind"] == "Job" or spec.get("schedulerName") == names.SCHEDULER_NAME:
         scenario.submitted.append(Arrival(after, body, Behaviour.of(annotations)))
     else:
         scenario.notes.append(
