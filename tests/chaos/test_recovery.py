@@ -147,6 +147,18 @@ def test_a_pod_that_comes_late_gives_way_if_its_room_has_gone(scene):
     assert "deletionTimestamp" not in scene.get("pod", other)["metadata"]
 
 
+def test_a_task_that_is_not_rerunnable_fails_if_it_starts_while_giving_way(scene):
+    scene.add_node("n1", 1, simulated=False)
+    scene.create(job("once", rerunnable=False))
+    pod = scene.pod("once")
+    scene.add_pod("rival", "n1", {"cpu": 1})
+    scene.is_stopped(pod)
+    scene.set_phase(pod, "Running")
+    scene.set_phase(pod, "Failed", exit_code=143)
+    assert "lost a race" in scene.reaches("once", "Failed")["message"]
+    assert scene.metric("berth_errors_total", "race") == 1
+
+
 def test_a_plain_pod_that_another_binds_first_is_left_alone(scene):
     for name in ("n1", "n2"):
         scene.add_node(name, simulated=False)

@@ -271,8 +271,8 @@ class Attempts:
         )
         ending = Ending(Outcome.SUCCEEDED) if succeeded else attempt.stopping
         assert ending is not None
-        if ending.outcome is Outcome.NOT_STARTED and run.started and not is_rerunnable(job):
-            ending = ending._replace(outcome=Outcome.EVICTED)  # it has run after all, so must not again
+        if ending.outcome is Outcome.NOT_STARTED and run.may_have_run and not is_rerunnable(job):
+            ending = ending._replace(outcome=Outcome.EVICTED)
         run.over = True
         del self._runs[attempt]
         if run in self._strays.get(run.task, ()):

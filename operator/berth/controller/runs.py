@@ -54,6 +54,11 @@ class Run:
     def started(self) -> bool:
         return any(pod.started for pod in self.pods)
 
+    @property
+    def may_have_run(self) -> bool:
+        """Nothing is known of a missing member, or of one whose kubelet had no last word."""
+        return self.started or not self.whole or any(pod.forced for pod in self.pods)
+
 
 @dataclass(slots=True, eq=False)
 class JobNotes:
