@@ -129,7 +129,9 @@ class Leader:
             if not more and not context.news.is_set():
                 now = time.time()
                 with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(context.news.wait(), min(scheduler.next_deadline(now) - now, TICK))
+                    # Not wait_for, which in Python 3.11 can swallow the cancellation that ends a term.
+                    async with asyncio.timeout(min(scheduler.next_deadline(now) - now, TICK)):
+                        await context.news.wait()
 
     async def _until_ready(self) -> None:
         """Decide nothing on stale facts, and no faster than the decisions can be written."""
