@@ -19,7 +19,6 @@ OVERDUE_TURNOVERS = 24
 # A task that needs a whole node never finds a gap between small ones, so it is overdue sooner.
 WHOLE_NODE_OVERDUE_AFTER = 4 * 3600.0
 WHOLE_NODE_TURNOVERS = 3
-SERVED_FOR = 3600.0  # after its last task has ended, a set of peers still counts as being served
 
 
 class Peers:
@@ -31,8 +30,8 @@ class Peers:
         self.running = 0
         self.last_end = -math.inf
 
-    def served(self, now: float) -> bool:
-        return self.running > 0 or now - self.last_end < SERVED_FOR
+    def last_served(self, now: float) -> float:
+        return now if self.running else self.last_end
 
     def end(self, now: float) -> None:
         self.running, self.last_end = self.running - 1, now
@@ -59,7 +58,7 @@ class Ageing:
         """When a task like the line's last ran."""
         job = line.batches[0].job
         peers = job.peers or self.peers_of(job)
-        return now if peers.running else max(line.last_start, peers.last_end)
+        return max(line.last_start, peers.last_served(now))
 
     def peers_of(self, job: "Job") -> Peers:
         """Its user's jobs that ask for the same thing. Unlike a line, they outlast a change of policy."""
@@ -77,7 +76,10 @@ class Ageing:
         if self._given_back >= self._peak:
             self._turnovers.append(now)
             self._peak = self._given_back = 0
-            self.seniors = {user: each for user, each in self.seniors.items() if each.served(now)}
+            horizon = self.horizons(now)[0]
+            self.seniors = {
+                user: own for user, own in self.seniors.items() if own.last_served(now) >= horizon
+            }
 
 
 def _kind(job: "Job") -> Hashable:

@@ -9,9 +9,10 @@ the users who have had least.
 
 import heapq
 from collections.abc import Container, Iterator
+from itertools import islice
 
 from berth.api.units import CORE, CPU
-from berth.core.ageing import SERVED_FOR, Peers
+from berth.core.ageing import Peers
 from berth.core.cluster import UNKNOWN_RUNTIME
 from berth.core.jobs import Attempt
 from berth.core.lines import Line
@@ -20,7 +21,9 @@ from berth.core.running import Running
 from berth.core.usage import HALF_LIFE
 
 HOLD_KEPT_AFTER = 8 * 3600.0
-BACKLOG = 32  # a user with more waiting tasks goes first for their age with one task at a time
+# Age alone would put a standing backlog first for ever, so a backlog's counts from when it was last served.
+BACKLOG = 32  # waiting tasks of one user, above which they are a backlog
+SERVED_FOR = 3600.0  # after a like task has ended, a line of fewer is not overdue for this long
 _WIDTH_POWER = 1 / 4  # narrow tasks can backfill, so wide ones have more need of the front
 _USAGE_POWER = 1 / 3
 _RUNNING_WEIGHT = 1 / 4  # running cores count at once, so that equal users take turns on an empty cluster
@@ -31,13 +34,14 @@ _Turn = tuple[int, int, float, tuple[object, ...], str]
 class _Own:
     """One user's lines in one pass. They are drawn from the lineup only as they are needed."""
 
-    __slots__ = ("decayed", "frontier", "heap", "passed_over", "rest")
+    __slots__ = ("decayed", "frontier", "has_backlog", "heap", "passed_over", "rest")
 
     def __init__(self, rest: Iterator[int], decayed: float) -> None:
         self.rest, self.decayed = rest, decayed
         self.heap: list[Entry] = []
         self.frontier: Entry | None = None  # nothing in `rest` comes before this
         self.passed_over = 0
+        self.has_backlog: bool | None = None  # worked out when first needed
 
 
 class Order:
@@ -127,30 +131,36 @@ class Order:
         batch, served = line.batches[0], self._ageing.last_served(line, self._now)
         if self._now - HOLD_KEPT_AFTER >= max(served, line.held_since, batch.job.ready_at):
             return -line.shape.queue.priority, False, 0, KEPT, line.held_since, batch.arrival, line.slot, line
-        return self._best_entry(line, served=self._now - served < SERVED_FOR)
+        lately = served >= self._horizons[line.whole_node] and self._has_backlog(line.owner.user)
+        return self._best_entry(line, served=lately or self._now - served < SERVED_FOR)
 
     def _turn(self, user: str) -> _Turn:
         own = self._users[user]
         queue_priority, _, _, rank, measure, arrival, _, line = own.heap[0]
-        if self._fair and (rank == BY_COST or self._backlog_is_served(user)):
+        if rank != BY_COST and self._has_backlog(user):
+            served = self._ageing.last_served(line, self._now)
+            if seniors := self._ageing.seniors.get(user):
+                served = max(served, seniors.last_served(self._now))
+            if served < (self._now - HOLD_KEPT_AFTER if rank == KEPT else self._horizons[line.whole_node]):
+                measure = max(measure, served)
+            else:
+                rank, measure = BY_COST, _cost(line)
+        if self._fair and rank == BY_COST:
             share = line.shape.share / self._least_share
             cores = (1 - _RUNNING_WEIGHT) * own.decayed + _RUNNING_WEIGHT * self._usage.running(user)
             # Short tasks are no way round fair share: to a user of half the cluster, all are a day long.
             floor = 2 * HALF_LIFE * (own.decayed - _cores(line)) / self._everyone / share
-            cost = min(max(measure if rank == BY_COST else _cost(line), floor), HALF_LIFE)
-            rank, measure = BY_COST, cost * (1 + cores / share) ** _USAGE_POWER
+            cost = min(max(measure, floor), HALF_LIFE)
+            measure = cost * (1 + cores / share) ** _USAGE_POWER
         return queue_priority, rank, measure, arrival, user
 
-    def _backlog_is_served(self, user: str) -> bool:
-        seniors = self._ageing.seniors.get(user)
-        if not (seniors and seniors.served(self._now)):
-            return False
-        lines = (self._lineup.entries[slot][-1] for slot in self._lineup.by_user[user][: BACKLOG + 1])
-        waiting = 0
-        for batch in (batch for line in lines for batch in line.batches):
-            if (waiting := waiting + len(batch)) > BACKLOG:
-                return True
-        return False
+    def _has_backlog(self, user: str) -> bool:
+        own = self._users[user]
+        if own.has_backlog is None:
+            slots = self._lineup.by_user[user]
+            sizes = (len(batch) for slot in slots for batch in self._lineup.entries[slot][-1].batches)
+            own.has_backlog = len(slots) > BACKLOG or sum(islice(sizes, BACKLOG + 1)) > BACKLOG
+        return own.has_backlog
 
 
 def _cores(line: Line) -> float:

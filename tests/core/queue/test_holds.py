@@ -216,3 +216,36 @@ def test_a_gang_gathers_nodes_against_a_stream(fifo):
     fifo.job("gang", nodes=3, at=1, limit=10)
     fifo.job("stream", at=2, limit=15, array="1-9")
     assert (fifo.starts("gang"), fifo.starts("stream")[:2]) == ([30], [10, 40])
+
+
+def test_an_open_range_shrinks_to_spare_a_holder(fifo):
+    fifo.node("n1", 8)
+    fifo.job("busy", 3, limit=20)
+    fifo.job("holder", 6, limit=10)
+    fifo.job("range", "1+", limit=100)
+    assert (fifo.starts("range"), fifo.runs("range")[0].millicores, fifo.starts("holder")) == (
+        [0],
+        2000,
+        [20],
+    )
+
+
+def test_a_gang_fills_tiers_node_by_node_with_equal_grants(either):
+    for name, cores in (("best-1", 8), ("best-2", 8), ("good", 3), ("other", 16)):
+        either.node(name, cores, labels={"kind": name[:4]})
+    either.policy("Queue", "default", prefer=['TARGET.kind == "best"', 'TARGET.kind == "good"'])
+    either.job("busy", 8, limit=2)
+    either.job("gang", "2-6", at=1, nodes=2)
+    (run,) = either.runs("gang")
+    assert (run.start, run.nodes, run.millicores) == (60, ("best-2", "good"), 3000)
+
+
+@pytest.mark.parametrize("user", ["stream", "ann"])
+def test_a_gang_of_whole_nodes_starts_within_hours_against_an_endless_array(fair, user):
+    for number in range(4):
+        fair.node(f"n{number}", 4)
+    for number in range(16):
+        fair.job(f"first-{number}", runs=1 + 2 * number, user="stream")
+    fair.job("stream", array="1-1000000", runs=37, user="stream")
+    fair.job("gang", at=5, exclusive=True, nodes=3, limit=2 * DAY, user=user)
+    assert fair.status("gang", at=5 * HOUR)["state"] == "Running"

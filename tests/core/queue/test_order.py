@@ -63,6 +63,23 @@ def test_a_newcomer_gets_the_next_free_cores(fair, backlog, length):
     assert [attempt.job.name for attempt in running] == ["new"] * 4
 
 
+@pytest.mark.parametrize("backlog", ["array", "unlike jobs"])
+def test_more_backlogs_than_cores_take_turns_and_let_a_newcomer_in(fair, backlog):
+    fair.node("n1", 2)
+    for user in "abcdef":
+        if backlog == "array":
+            fair.job(user, limit=3 * HOUR, array="1-1000", user=user)
+        else:
+            for number in range(70):
+                fair.job(f"{user}-{number}", limit=3 * HOUR + number, runs=3 * HOUR, user=user)
+    fair.job("new", at=WEEK + 1, limit=3 * HOUR, user="new")
+    fair.until(WEEK + (3 if backlog == "array" else 12) * HOUR)
+    scheduler = fair.simulation.scheduler
+    assert scheduler.jobs["Job/default/new"].first_start
+    used = [scheduler.running.usage.decayed(user, fair.simulation.now) for user in "abcdef"]
+    assert max(used) < 1.5 * min(used)
+
+
 def test_no_core_idles_to_punish_anyone(fair):
     fair.node("n1", 4)
     fair.job("heavy", limit=DAY, array="1-28", user="heavy")
