@@ -1,4 +1,4 @@
-# A sweep fills the cluster. A whole-node job and a gang still start, and a short job slips in before them.
+# A sweep fills the cluster. A whole-node job and a gang still start, and one job never can.
 ---
 apiVersion: berth.dev/v1alpha1
 kind: Job
