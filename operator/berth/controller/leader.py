@@ -34,6 +34,7 @@ _MAX_LAUNCHING = 2000  # so that an outage is not followed by a flood of stale p
 _FLUSH_SECONDS = 3.0
 _HOUSEKEEPING_SECONDS = 1.0
 _STATE_SECONDS = 2.0
+_GC_THRESHOLDS = (20_000, 5, 10)  # by default, a burst of watch events would set off many collections
 
 log = logging.getLogger(__name__)
 
@@ -91,9 +92,11 @@ class Leader:
             context.over, context.metrics.scheduler = True, None
             await context.writer.close()
             gc.unfreeze()
+            gc.enable()
 
     async def _start(self, group: asyncio.TaskGroup) -> None:
         started = time.monotonic()
+        gc.disable()  # searching each page of a list for cycles would cost three times as much as parsing it
         await self._state.load()
         # A pod is understood by its Job and its node, so pods come last.
         for mirrors in (self._mirrors, [self._pod_mirror]):
@@ -103,6 +106,8 @@ class Leader:
         await self._pods.settled()
         self._reports.start()
         gc.freeze()  # what was just loaded is mostly here to stay, and need not be searched for cycles
+        gc.set_threshold(*_GC_THRESHOLDS)
+        gc.enable()
         scheduler = self._context.metrics.scheduler = self._scheduler
         counts = len(scheduler.cluster.facts), len(scheduler.jobs), len(scheduler.running.attempts)
         log.info(

@@ -40,13 +40,17 @@ class Strays:
             gang = self._listed.setdefault(member[:3], {})
             if gang.setdefault(member.rank, pod)["metadata"]["uid"] != pod["metadata"]["uid"]:
                 self._clear_away(pod, member, None)  # a copy that someone has made
+            elif _is_whole_and_live(gang):  # to keep them all until the list ends would take gigabytes
+                pods = _by_rank(self._listed.pop(member[:3]))
+                if run := self._adopt(pods):
+                    self._attempts.catch_up(run, pods)
         elif run := self._adopt([pod]):
             self._attempts.catch_up(run, [pod])
             self._attempts.give_way(run)
 
     def listed(self) -> None:
         """The first list is whole, and so is each gang that will ever be."""
-        gangs = [[gang[rank] for rank in sorted(gang)] for gang in (self._listed or {}).values()]
+        gangs = [_by_rank(gang) for gang in (self._listed or {}).values()]
         # All are counted before any is found to have ended, or its job might end with pods still running.
         runs = [self._adopt(pods) for pods in gangs]
         self._listed = None
@@ -138,6 +142,17 @@ class Strays:
         task = self._context.writer.spawn(work)
         task.add_done_callback(lambda _: self._busy.discard(uid))
         return task
+
+
+def _by_rank(gang: dict[int, Manifest]) -> list[Manifest]:
+    return [gang[rank] for rank in sorted(gang)]
+
+
+def _is_whole_and_live(gang: dict[int, Manifest]) -> bool:
+    mark = marks.mark_of(next(iter(gang.values())))
+    if mark is None or len(gang) < mark.size:
+        return False
+    return not any(has_ended(pod) or "deletionTimestamp" in pod["metadata"] for pod in gang.values())
 
 
 def has_finalizer(pod: Manifest) -> bool:

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from functools import lru_cache
 from typing import NamedTuple
 
 from berth.api import names, pods
@@ -57,8 +58,11 @@ def annotations_for(attempt: Attempt, rank: int) -> dict[str, str]:
 
 def mark_of(pod: Manifest) -> Mark | None:
     text = (pod["metadata"].get("annotations") or {}).get(names.PLACEMENT_ANNOTATION)
-    if text is None:
-        return None
+    return None if text is None else _read_mark(text, pod["spec"].get("nodeName"))
+
+
+@lru_cache(maxsize=16)  # each pod's is read several times in a row
+def _read_mark(text: str, bound_to: str | None) -> Mark | None:
     try:
         written = json.loads(text)
         charge, counters = (
@@ -66,7 +70,7 @@ def mark_of(pod: Manifest) -> Mark | None:
             for field in ("charge", "counters")
         )
         return Mark(
-            node=pod["spec"].get("nodeName") or str(written["node"]),
+            node=bound_to or str(written["node"]),
             size=int(written["size"]),
             queue=sys.intern(str(written["queue"])),
             started=int(written["started"]),

@@ -4,11 +4,12 @@ The `kubernetes` library's typed calls cost several times the CPU of a plain req
 is what bounds the operator. Keyword arguments become the query, in the API's spelling (`labelSelector`).
 """
 
+import asyncio
 import contextlib
 import os
 import re
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine
 from typing import Any, Literal
 from urllib.parse import urlencode
 
@@ -36,6 +37,7 @@ FIELD_MANAGER = "berth"
 PatchKind = Literal["merge", "json", "strategic", "apply"]
 Observer = Callable[[str, int, float], None]
 
+_SENDING_SECONDS = 0.001
 _JSON = "application/json"
 _METADATA = f"{_JSON};as=PartialObjectMetadata;g=meta.k8s.io;v=v1,{_JSON}"
 _METADATA_LIST = f"{_JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{_JSON}"
@@ -151,14 +153,24 @@ class Client:
         path = resource.path(namespace)
         accept = _METADATA_LIST if metadata_only else _JSON
         query = {"limit": PAGE_SIZE} | query
-        while True:
-            page = await retrying(lambda: self._call("GET", path, query, accept), attempts)
-            query["continue"] = page["metadata"].get("continue")
-            yield page
-            if not query["continue"]:
-                return
-            query.pop("resourceVersion", None)  # the token carries it
-            query.pop("resourceVersionMatch", None)
+
+        def fetch() -> Coroutine[Any, Any, Json]:
+            return retrying(lambda: self._call("GET", path, query, accept), attempts)
+
+        page = await fetch()
+        # The token carries the version.
+        query |= {"resourceVersion": None, "resourceVersionMatch": None}
+        while token := page["metadata"].get("continue"):
+            query["continue"] = token
+            following = asyncio.create_task(fetch())
+            try:
+                # Let the request out, so that the server makes the next page while the caller reads this one.
+                await asyncio.wait([following], timeout=_SENDING_SECONDS)
+                yield page
+                page = await following
+            finally:
+                following.cancel()
+        yield page
 
     async def pages(
         self, resource: Resource, namespace: str | None = None, **query: Any
