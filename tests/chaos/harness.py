@@ -3,6 +3,7 @@
 The seed fixes the work and the order of the faults. What each fault hits depends on timing too.
 """
 
+import contextlib
 import signal
 import tempfile
 import time
@@ -75,6 +76,7 @@ class Run:
         for pod in rig.history.all("Pod"):
             if pod["metadata"]["name"].startswith(("rival", "intruder")):
                 rig.delete("Pod", key_of(pod))
+        self._revive()
         rig.settle(_PATIENCE)
         left_over = self._counts_left_over()
         verdict = rig.audit()
@@ -97,15 +99,24 @@ class Run:
                 since = time.monotonic()
             if done >= wanted or time.monotonic() - since > _PATIENCE:
                 return done >= wanted
+            self._revive()
             time.sleep(0.5)
 
     def _stir(self):
         """Gives kube-scheduler work, and removes the ended pods that nothing owns."""
+        self._revive()
         for written in self._workload.rivals():
             self._rig.create(written)
         for pod in self._rig.history.all("Pod"):
             if pod["status"]["phase"] in ENDED and "ownerReferences" not in pod["metadata"]:
                 self._rig.delete("Pod", key_of(pod))
+
+    def _revive(self):
+        """An operator that starts during an outage of the API server exits, for its kubelet to restart it."""
+        for replica in self._rig.replicas:
+            with contextlib.suppress(Missed), self._stage.claim(replica):
+                if replica.gave_up_starting():
+                    replica.child.start()
 
     def _draw(self):
         if not self._deck:

@@ -10,6 +10,7 @@ from collections import Counter
 from prometheus_client.parser import text_string_to_metric_families
 
 from berth.api import crds
+from berth.kube import errors
 from berth.kube.errors import ApiError
 from berth.sandbox.control_plane import ControlPlane
 from berth.sandbox.processes import free_port
@@ -17,13 +18,16 @@ from tests.chaos.audit.auditor import Violation, audit
 from tests.chaos.audit.facts import ENDED
 from tests.chaos.history import APISERVER_FLAGS, Recorder
 from tests.chaos.workload import tasks_in
-from tests.support.cluster import SYSTEM_NAMESPACE, Cluster, operator_faults
+from tests.support.cluster import SYSTEM_NAMESPACE, Cluster
 from tests.support.proxy import FaultProxy
 
 LEASE = f"{SYSTEM_NAMESPACE}/berth"  # and the ConfigMap beside it
 _CONTROLLERS = ("garbagecollector", "namespace", "daemonset", "resourcequota", "serviceaccount", "podgc")
 _CALL_SECONDS = 180
-_ENDLESS_TERM = re.compile("a request has failed 10 times: .*no longer the leader")
+# An exception, a request that was given up, or a term that has outlived its lease.
+_TROUBLE = re.compile(
+    r"Traceback .*| ERROR \S+ failed: .*|a request has failed 10 times: .*no longer the leader"
+)
 
 
 class Replica:
@@ -35,9 +39,9 @@ class Replica:
     def is_named(self, identity):
         return f"leading as {identity}\n" in self.child.output()
 
-    def restart(self):
-        self.child.kill()
-        self.child.start()
+    def gave_up_starting(self):
+        statuses = (errors.EXIT_UNREACHABLE, errors.EXIT_FORBIDDEN, errors.EXIT_NO_CRDS)
+        return self.child.died and self.child.process.returncode in statuses
 
     def metrics(self):
         """By name and label values, such as `("berth_errors_total", "api")`. Empty if it does not answer."""
@@ -139,7 +143,7 @@ class Rig:
         verdict = audit(self.history.writes())
         for replica in self.replicas:
             log = replica.child.output()
-            for line in dict.fromkeys([*operator_faults(log), *_ENDLESS_TERM.findall(log)]):
+            for line in dict.fromkeys(_TROUBLE.findall(log)):
                 verdict.violations.append(Violation("crash", 0, f"{replica.child.name} logged: {line}"))
         for child in self.plane.children.values():
             if child.died:

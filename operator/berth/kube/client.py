@@ -30,6 +30,7 @@ __all__ = ["ApiError", "Client", "Json", "connect", "retrying"]
 
 REQUEST_SECONDS = 30.0
 CONNECT_SECONDS = 10.0
+STARTING_SECONDS = 30.0  # after an outage, in which a refusal is not taken as final
 PAGE_SIZE = 500
 MAX_CONNECTIONS = 256
 FIELD_MANAGER = "berth"
@@ -281,9 +282,15 @@ class Client:
     def _refusal(self, path: str, response: aiohttp.ClientResponse, reply: bytes) -> ApiError:
         if response.status == 401:
             self._login.refused()
-        return ApiError.from_reply(path, response.status, reply, response.headers.get("Retry-After"))
+        error = ApiError.from_reply(path, response.status, reply, response.headers.get("Retry-After"))
+        # An API server answers before it has loaded the roles and the CRDs.
+        unloaded = error.reason == "MissingCRDs" or (error.status == 403 and '" cannot ' in error.message)
+        if unloaded and time.monotonic() - self._login.cut_off_at < STARTING_SECONDS:
+            return ApiError(503, "Starting", "it has just come back, and may not have loaded everything yet")
+        return error
 
     def _no_reply(self, error: Exception) -> ApiError:
+        self._login.cut_off_at = time.monotonic()
         cluster = f"the cluster at {self.config.server}"
         if isinstance(error, TimeoutError):
             return ApiError(0, "Timeout", f"{cluster} did not answer in time")

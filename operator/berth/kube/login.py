@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import os
 import time
 
@@ -17,6 +18,7 @@ class Login:
     stale_at: float  # on the monotonic clock
 
     def __init__(self, context: str | None, kubeconfig: str | os.PathLike[str] | None) -> None:
+        self.cut_off_at = -math.inf  # when a client with this login last got no reply
         self.config = config.load(context, kubeconfig)
         self._kubeconfig = kubeconfig
         self._reloading: asyncio.Task[None] | None = None
