@@ -12,7 +12,7 @@ from berth.kube.resources import CONFIG_MAPS, JOBS, NODES, PODS, Resource
 from berth.sandbox.processes import free_port
 from tests.kube.helpers import MAPS, config_map
 from tests.support.cluster import pod_manifest
-from tests.support.proxy import Fault
+from tests.support.proxy import Fault, FaultProxy
 
 
 async def failure(request):
@@ -244,3 +244,12 @@ async def test_the_kubeconfigs_proxy_carries_the_connection(control_plane, tmp_p
         async with connect(kubeconfig=edited(control_plane.kubeconfig, tmp_path / "c", **address)) as client:
             assert await whoami(client) == "admin"
     assert tunnels == [[b"CONNECT", b"127.0.0.1:%d" % control_plane.port]]
+
+
+async def test_a_denial_just_after_an_outage_is_not_final(cluster, tmp_path):
+    with FaultProxy(cluster.plane.user_kubeconfig("alice"), tmp_path) as proxy:
+        async with connect(kubeconfig=proxy.kubeconfig) as client:
+            assert (await failure(client.get(MAPS))).status == 403
+            with proxy.outage():
+                await failure(client.get(MAPS))
+            assert (await failure(client.get(MAPS))).transient
