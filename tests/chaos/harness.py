@@ -177,7 +177,7 @@ def _name_in(request):
 @click.option("--seed", default=1)
 @click.option("--tasks", default=20_000, help="At least so many finish.")
 @click.option("--faults", default=500, help="At least so many strike.")
-@click.option("--pace", default=1.4, help="The least seconds between two faults.")
+@click.option("--pace", default=1.2, help="The least seconds between two faults.")
 @click.option("--longest", default=60, help="The seconds that the longest tasks run.")
 @click.option("--lease", default=LEASE_SECONDS, help="In seconds. A busy machine needs more.")
 @click.option("--only", multiple=True, type=click.Choice(sorted(FAULTS)), help="Use only these faults.")

@@ -159,6 +159,15 @@ def test_a_task_that_is_not_rerunnable_fails_if_it_starts_while_giving_way(scene
     assert scene.metric("berth_errors_total", "race") == 1
 
 
+def test_a_deleted_job_is_not_tried_again_while_its_watch_lags(scene):
+    scene.add_node("n1")
+    scene.submit(endless("a"))
+    scene.proxy.silence(lambda request: request.is_watch and request.path.endswith("/jobs"))
+    scene.delete("job", "a")
+    scene.wait_for(lambda: scene.metric("berth_errors_total", "launch"))
+    assert len(scene.proxy.requests(is_create)) == 1
+
+
 def test_a_plain_pod_that_another_binds_first_is_left_alone(scene):
     for name in ("n1", "n2"):
         scene.add_node(name, simulated=False)

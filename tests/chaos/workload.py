@@ -7,7 +7,7 @@ from tests.support.cluster import pod_manifest
 from tests.support.objects import manifest
 
 NAMESPACES = ("default", "physics", "biology")
-USERS = ("ann", "bo", "capped", "lean")
+USERS = (*("ann", "bo", "lean") * 2, "capped")
 DISPOSABLE = "chaos/disposable"  # no job depends on one with this label
 LICENCES = 6
 CAPPED_CORES = 16

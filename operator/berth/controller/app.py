@@ -39,6 +39,7 @@ class Operator:
 
     async def run(self, host: str, port: int) -> None:
         """Until SIGTERM or SIGINT."""
+        asyncio.get_running_loop().set_exception_handler(_log_loop_error)
         await _check_cluster(self._client)
         registry = logged_in_registry(self._client)
         for resource in POLICIES:
@@ -114,6 +115,14 @@ class Operator:
         return _probe(
             "a watch is down, or has yet to list" if self._leader and not self._leader.watching else None
         )
+
+
+def _log_loop_error(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """The fence shuts connections behind the loop's back. Each request on them reports its own failure."""
+    if "transport" in context or isinstance(context.get("exception"), ConnectionError):
+        log.debug("%s", context["message"])
+    else:
+        loop.default_exception_handler(context)
 
 
 def _probe(problem: str | None) -> web.Response:

@@ -22,11 +22,11 @@ from berth.controller.runs import JobNotes, Pod, Run, annotation, is_rerunnable
 from berth.controller.setbacks import Setback
 from berth.controller.taints import Taints
 from berth.core import marks
-from berth.core.jobs import Attempt
+from berth.core.jobs import Attempt, Job
 from berth.core.nodes import Node, Occupant
 from berth.core.pod_rules import PodRules
 from berth.kube.client import ApiError
-from berth.kube.resources import PODS, PVCS, SERVICES
+from berth.kube.resources import JOBS, PODS, PVCS, SERVICES
 from berth.kube.writer import Priority
 
 FORM_TRUSTED_FOR = 10.0  # seconds since admission last treated such a pod as expected
@@ -48,8 +48,9 @@ class Launcher:
         """Raises Setback, leaving each pod's `uid` and `bound` to say how far it got."""
         attempt = run.attempt
         try:
-            if attempt.number > 1:
+            if attempt.number > 1 and not attempt.job.plain:
                 await self._reports.recorded(attempt.job)  # or a restart could forget the attempt before
+                await self._check_job_exists(attempt.job)
             if attempt.grant.exclusive:
                 await self._taints.applied(attempt.nodes)
             await (self._launch_plain(run) if attempt.job.plain else self._launch_own(run, notes))
@@ -59,6 +60,12 @@ class Launcher:
             ) from None
         except orjson.JSONEncodeError as error:
             raise Setback(f"cannot be sent to the API server: {error}", invalid=True) from None
+
+    async def _check_job_exists(self, job: Job) -> None:
+        """The garbage collector may know before the watch does, and would take each new pod as it came."""
+        found = await pod_writes.read(self._context, JOBS.path(job.namespace, job.name))
+        if found is None or found["metadata"]["uid"] != job.uid or "deletionTimestamp" in found["metadata"]:
+            raise Setback("its Job has been deleted")
 
     async def _launch_own(self, run: Run, notes: JobNotes) -> None:
         attempt, job = run.attempt, run.attempt.job
