@@ -10,6 +10,7 @@ from berth.api import names
 from berth.api.fields import Manifest
 from berth.controller import pod_writes
 from berth.controller.context import Context, is_gone
+from berth.core.saved_state import read_state
 from berth.kube.client import ApiError
 from berth.kube.resources import CONFIG_MAPS
 from berth.kube.writer import Priority
@@ -32,15 +33,14 @@ class State:
         self._saved_changes = 0
 
     async def load(self) -> None:
-        data = (await pod_writes.read(self._context, self._path) or {}).get("data") or {}
-        self._holds = data.get("holds", "[]")
+        if (config_map := await pod_writes.read(self._context, self._path)) is None:
+            return
+        self._holds = (config_map.get("data") or {}).get("holds", "[]")
         try:
-            if "usage" in data:
-                usage = orjson.loads(data["usage"])
-                users = {user: max(float(cores), 0) for user, cores in usage["users"].items()}
-                self._scheduler.running.usage.restore(users, min(float(usage["time"]), time.time()))
-        except (ValueError, KeyError, TypeError, AttributeError) as error:
-            log.warning("the usage history cannot be read, and starts afresh: %r", error)
+            saved = read_state(config_map)
+            self._scheduler.running.usage.restore(saved.users, min(saved.time, time.time()))
+        except ValueError as error:
+            log.warning("the usage history cannot be read, and starts afresh: %s", error)
 
     async def save(self, *, at_once: bool = False) -> None:
         """If there is anything new."""
