@@ -15,7 +15,7 @@ from berth.api import names
 from berth.api.fields import InvalidError
 from berth.api.policies import POLICY_SPECS
 from berth.controller.context import Options
-from berth.controller.hosting import kopf_settings, logged_in_registry
+from berth.controller.hosting import kopf_settings, logged_in_registry, run_kopf
 from berth.controller.leader import POLICIES, Leader
 from berth.controller.metrics import Metrics
 from berth.core.record import MAX_MESSAGE, condition
@@ -57,13 +57,7 @@ class Operator:
                     leading.cancel()
                 await asyncio.wait([leading])
 
-            await kopf.operator(
-                registry=registry,
-                settings=kopf_settings(),
-                standalone=True,
-                clusterwide=True,
-                stop_flag=failed,
-            )
+            await run_kopf(registry, kopf_settings(), failed)
             with contextlib.suppress(asyncio.CancelledError):
                 await leading
 

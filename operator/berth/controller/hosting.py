@@ -1,5 +1,6 @@
 """How Berth's processes run under kopf: with Berth's own login, and none of kopf's bookkeeping on objects."""
 
+import asyncio
 import logging
 import os
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import aiohttp
 import kopf
 
-from berth.kube.client import Client
+from berth.kube.client import ApiError, Client
 
 
 def kopf_settings() -> kopf.OperatorSettings:
@@ -21,6 +22,18 @@ def kopf_settings() -> kopf.OperatorSettings:
     settings.watching.client_timeout = 330
     logging.getLogger("kopf").setLevel(logging.WARNING)
     return settings
+
+
+async def run_kopf(
+    registry: kopf.OperatorRegistry, settings: kopf.OperatorSettings, stop: asyncio.Event | None = None
+) -> None:
+    """Until SIGTERM, SIGINT or `stop`. Raises ApiError if kopf gives up on the connection."""
+    try:
+        await kopf.operator(
+            registry=registry, settings=settings, standalone=True, clusterwide=True, stop_flag=stop
+        )
+    except (aiohttp.ClientError, TimeoutError) as error:
+        raise ApiError(0, "Disconnected", f"lost the connection to the cluster: {error}") from None
 
 
 def logged_in_registry(client: Client) -> kopf.OperatorRegistry:

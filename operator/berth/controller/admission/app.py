@@ -14,7 +14,7 @@ from berth.api import names
 from berth.controller.admission.judge import ForbiddenError, Judge, check_policy
 from berth.controller.admission.picture import POLICIES, Picture
 from berth.controller.admission.server import REQUEST, Server
-from berth.controller.hosting import kopf_settings, logged_in_registry
+from berth.controller.hosting import kopf_settings, logged_in_registry, run_kopf
 from berth.errors import BerthError
 from berth.kube.client import ApiError, Client
 from berth.kube.errors import one_line
@@ -44,7 +44,7 @@ async def _run_kopf(registry: kopf.OperatorRegistry, server: Server) -> None:
     settings.admission.server = server
     # kopf logs each refusal as an error, and only a fault of ours is one.
     logging.getLogger("kopf.objects").addFilter(lambda record: record.exc_info is not None)
-    await kopf.operator(registry=registry, settings=settings, standalone=True, clusterwide=True)
+    await run_kopf(registry, settings)
 
 
 def _handlers(client: Client, judge: Judge) -> kopf.OperatorRegistry:
