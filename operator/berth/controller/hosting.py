@@ -10,6 +10,8 @@ import kopf
 
 from berth.kube.client import ApiError, Client
 
+_NETWORK_ERRORS = (aiohttp.ClientError, TimeoutError)
+
 
 def kopf_settings() -> kopf.OperatorSettings:
     # Or kopf names itself from DNS and the password file, where a container's user has no entry.
@@ -28,12 +30,21 @@ async def run_kopf(
     registry: kopf.OperatorRegistry, settings: kopf.OperatorSettings, stop: asyncio.Event | None = None
 ) -> None:
     """Until SIGTERM, SIGINT or `stop`. Raises ApiError if kopf gives up on the connection."""
+    for handler in logging.getLogger().handlers:
+        handler.addFilter(_without_network_tracebacks)
     try:
         await kopf.operator(
             registry=registry, settings=settings, standalone=True, clusterwide=True, stop_flag=stop
         )
-    except (aiohttp.ClientError, TimeoutError) as error:
+    except _NETWORK_ERRORS as error:
         raise ApiError(0, "Disconnected", f"lost the connection to the cluster: {error}") from None
+
+
+def _without_network_tracebacks(record: logging.LogRecord) -> bool:
+    """kopf logs a broken connection as if it were a fault in the program."""
+    if record.name.startswith("kopf") and record.exc_info and isinstance(record.exc_info[1], _NETWORK_ERRORS):
+        record.exc_info = None
+    return True
 
 
 def logged_in_registry(client: Client) -> kopf.OperatorRegistry:
