@@ -1,10 +1,13 @@
 """Single faults, each at its worst moment. Nodes are not simulated where the test needs a pod to linger."""
 
 import json
+import subprocess
+import sys
 
 import pytest
 
 from berth.api import names
+from berth.kube.errors import EXIT_UNREACHABLE
 from tests.chaos.faults.outages import is_bind, is_create
 from tests.chaos.rig import Replica
 from tests.support.cluster import pod_manifest
@@ -166,6 +169,21 @@ def test_a_deleted_job_is_not_tried_again_while_its_watch_lags(scene):
     scene.delete("job", "a")
     scene.wait_for(lambda: scene.metric("berth_errors_total", "launch"))
     assert len(scene.proxy.requests(is_create)) == 1
+
+
+def test_a_broken_reply_to_kopf_as_it_starts_is_an_outage_and_no_crash(cluster, tmp_path):
+    with FaultProxy(cluster.operator_kubeconfig, tmp_path) as proxy:
+        proxy.add(Fault.CUT, lambda request: request.path == "/apis")
+        command = [
+            sys.executable,
+            "-m",
+            "berth",
+            "run",
+            "--metrics-port=0",
+            f"--kubeconfig={proxy.kubeconfig}",
+        ]
+        result = subprocess.run([*command, "--state-namespace=berth-system"], capture_output=True, text=True)
+    assert result.returncode == EXIT_UNREACHABLE, result.stderr
 
 
 def test_a_plain_pod_that_another_binds_first_is_left_alone(scene):

@@ -186,8 +186,9 @@ class Pod:
         phase = status.get("phase", "Pending")
         if phase == "Failed" != self.phase:
             disturbed = any(each["type"] == "DisruptionTarget" for each in status.get("conditions", ()))
-            own_reason = status.get("reason") in (None, "DeadlineExceeded")
-            self.own_failure = own_reason and not (disturbed or (self.deleting and _was_killed(status)))
+            undisturbed = not (status.get("reason") or disturbed or (self.deleting and _was_killed(status)))
+            # The kubelet names the deadline only if that is what it killed the pod for.
+            self.own_failure = undisturbed or status.get("reason") == "DeadlineExceeded"
         self.phase = phase
         self.started = self.started or phase in ("Running", "Succeeded")
         finalized = FINALIZER in metadata.get("finalizers", ())

@@ -131,7 +131,12 @@ def delete_ended_pods_while_down(stage, random):
 
 def _restart(stage, *names):
     with stage.claim("control plane"):
-        stage.rig.plane.restart(*names)
+        plane = stage.rig.plane
+        for name in names:
+            plane.children[name].kill()
+            plane.children[name].start()
+        while not plane.api.answers("/readyz") and not any(plane.children[name].died for name in names):
+            time.sleep(0.2)
 
 
 @fault(1)
