@@ -24,8 +24,6 @@ from tests.support.proxy import FaultProxy
 LEASE = f"{SYSTEM_NAMESPACE}/berth"  # and the ConfigMap beside it
 _CONTROLLERS = ("garbagecollector", "namespace", "daemonset", "resourcequota", "serviceaccount", "podgc")
 _CALL_SECONDS = 180
-# kopf logs a broken reply with its traceback, and then carries on, or at its start exits to be restarted.
-_BROKEN_REPLY = re.compile(r"ERROR .*Response payload is not completed.*\n(?:(?!\d{4}-).*\n)*")
 # An exception, a request that was given up, or a term that has outlived its lease.
 _TROUBLE = re.compile(
     r"Traceback .*| ERROR \S+ failed: .*|a request has failed 10 times: .*no longer the leader"
@@ -144,8 +142,7 @@ class Rig:
     def audit(self):
         verdict = audit(self.history.writes())
         for replica in self.replicas:
-            log = _BROKEN_REPLY.sub("", replica.child.output())
-            for line in dict.fromkeys(_TROUBLE.findall(log)):
+            for line in dict.fromkeys(_TROUBLE.findall(replica.child.output())):
                 verdict.violations.append(Violation("crash", 0, f"{replica.child.name} logged: {line}"))
         for child in self.plane.children.values():
             if child.died:

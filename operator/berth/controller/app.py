@@ -8,14 +8,14 @@ from collections.abc import AsyncIterator
 from typing import Any
 
 import kopf
-from aiohttp import ClientError, web
+from aiohttp import web
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, ProcessCollector, generate_latest
 
 from berth.api import names
 from berth.api.fields import InvalidError
 from berth.api.policies import POLICY_SPECS
 from berth.controller.context import Options
-from berth.controller.hosting import kopf_settings, logged_in_registry
+from berth.controller.hosting import kopf_settings, logged_in_registry, run_kopf
 from berth.controller.leader import POLICIES, Leader
 from berth.controller.metrics import Metrics
 from berth.core.record import MAX_MESSAGE, condition
@@ -57,16 +57,7 @@ class Operator:
                     leading.cancel()
                 await asyncio.wait([leading])
 
-            try:
-                await kopf.operator(
-                    registry=registry,
-                    settings=kopf_settings(),
-                    standalone=True,
-                    clusterwide=True,
-                    stop_flag=failed,
-                )
-            except (ClientError, TimeoutError) as error:  # kopf does not ask again after a broken reply
-                raise ApiError(0, "Disconnected", f"lost the connection to the cluster: {error}") from None
+            await run_kopf(registry, kopf_settings(), failed)
             with contextlib.suppress(asyncio.CancelledError):
                 await leading
 
