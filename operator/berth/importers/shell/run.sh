@@ -20,10 +20,13 @@ trap 'trap "" TERM; kill -TERM "-$$" 2>/dev/null || kill -TERM "$berth_child"' T
 exec 3<&0
 "$@" <&3 3<&- &
 berth_child=$!
-while :; do
-    wait "$berth_child"
-    berth_status=$?
-    kill -0 "$berth_child" 2>/dev/null || break
-done
+wait "$berth_child"
+berth_status=$?
+if [ "$berth_status" -gt 128 ]; then
+    # The trap may have cut that wait short. 127 says that it did not: the status has been taken already.
+    wait "$berth_child" 2>/dev/null
+    berth_again=$?
+    [ "$berth_again" = 127 ] || berth_status=$berth_again
+fi
 berth_after || [ "$berth_status" != 0 ] || berth_status=1
 exit "$berth_status"
