@@ -195,6 +195,9 @@ def test_a_plain_pod_that_another_binds_first_is_left_alone(scene):
     scene.wait_for(lambda: slow.hits)
     binding = {"metadata": {"name": "p"}, "target": {"kind": "Node", "name": "n2"}}
     scene.api.request("POST", "/api/v1/namespaces/default/pods/p/binding", binding)
+    # Once this is explained, the watch has brought the bind.
+    scene.create(pod_manifest("later", schedulerName="berth", requests={"cpu": 99}))
+    scene.wait_for(lambda: scene.status("pod", "later")["conditions"])
     scene.create(job("big", array="0-1", reservations={"cpu": 4}))
 
     scene.reaches("big", "Running", "Resources")

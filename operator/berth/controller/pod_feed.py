@@ -37,6 +37,8 @@ class PodFeed:
                 self._on_plain(pod)
             elif own.run.attempt.job.plain and own.run.launching:
                 self._again_after(own.run, pod)  # the bind may have been someone else's
+                if pod["spec"].get("nodeName") not in own.run.attempt.nodes:
+                    self._count(uid, pod)
         elif member := marks.member_of(pod):
             self._on_stray(pod, member)
         elif pod["spec"].get("schedulerName") == names.SCHEDULER_NAME and not has_finalizer(pod):
