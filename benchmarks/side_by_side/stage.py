@@ -21,7 +21,7 @@ from berth.sandbox.control_plane import ControlPlane
 CONCURRENCY = 32
 HARNESS = "harness"
 QUIET_CORES = 0.1
-QUIET_SECONDS = 1.25  # longer than the second for which either side puts off a status write
+QUIET_SECONDS = 3.0  # longer than either side puts off its paperwork once a burst is over
 SETTLE_SECONDS = 60.0
 _LOOK_SECONDS = 0.25
 

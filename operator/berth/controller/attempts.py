@@ -280,6 +280,7 @@ class Attempts:
             if not self._strays[run.task]:
                 del self._strays[run.task]
         self._scheduler.finish(attempt, ending, time.time())
+        self._context.rush.count(len(run.pods))
         metrics.ended.labels(ending.outcome.value).inc()
         metrics.preemptions.inc(ending.outcome is Outcome.PREEMPTED)
         self._context.news.set()
@@ -293,6 +294,8 @@ class Attempts:
     async def _release(self, run: Run) -> None:
         job = run.attempt.job
         await self._reports.recorded(job)
+        if not any(pod.deleting for pod in run.pods):  # or someone may be waiting for them to go
+            await self._context.rush.wait_out()
         for pod in run.pods:
             if pod.uid:
                 await pod_writes.release(self._context, pod.path, pod.uid)
