@@ -64,6 +64,7 @@ spec:
                 type: object
                 description: A pod template. The grant goes to its first container.
                 x-kubernetes-preserve-unknown-fields: true
+                x-kubernetes-map-type: atomic
               requirements:
                 x-kubernetes-preserve-unknown-fields: true
                 description: An expression that a node must make true. The job is MY and the node is TARGET.
@@ -529,5 +530,6 @@ spec:
                   - Succeeded
                   - Failed
                   - Cancelled
+            x-kubernetes-map-type: atomic
         required:
         - spec

@@ -134,3 +134,4 @@ spec:
                     observedGeneration:
                       type: integer
                       description: The generation of the spec that this describes.
+            x-kubernetes-map-type: atomic

@@ -67,6 +67,7 @@ spec:
                 type: object
                 description: A pod template. The grant goes to its first container.
                 x-kubernetes-preserve-unknown-fields: true
+                x-kubernetes-map-type: atomic
               requirements:
                 x-kubernetes-preserve-unknown-fields: true
                 description: An expression that a node must make true. The job is MY and the node is TARGET.
@@ -532,6 +533,7 @@ spec:
                   - Succeeded
                   - Failed
                   - Cancelled
+            x-kubernetes-map-type: atomic
         required:
         - spec
 ---
@@ -673,6 +675,7 @@ spec:
                     observedGeneration:
                       type: integer
                       description: The generation of the spec that this describes.
+            x-kubernetes-map-type: atomic
 ---
 # Written by `make generate`; do not edit.
 apiVersion: apiextensions.k8s.io/v1
@@ -804,6 +807,7 @@ spec:
                     observedGeneration:
                       type: integer
                       description: The generation of the spec that this describes.
+            x-kubernetes-map-type: atomic
 ---
 # Written by `make generate`; do not edit.
 apiVersion: apiextensions.k8s.io/v1
@@ -933,6 +937,7 @@ spec:
                     observedGeneration:
                       type: integer
                       description: The generation of the spec that this describes.
+            x-kubernetes-map-type: atomic
 ---
 # Written by `make generate`; do not edit.
 apiVersion: apiextensions.k8s.io/v1
@@ -1073,4 +1078,5 @@ spec:
                     observedGeneration:
                       type: integer
                       description: The generation of the spec that this describes.
+            x-kubernetes-map-type: atomic
 {{- end }}

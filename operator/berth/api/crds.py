@@ -10,6 +10,8 @@ from berth.api.status import JobStatus, PolicyStatus
 
 # Bounds are left to the models, whose errors say more than the API server's.
 _STRUCTURAL = ("type", "enum", "required", "x-kubernetes-preserve-unknown-fields")
+# For parts with one writer. The API server then tracks no owner for each field, and every write is cheaper.
+_ATOMIC = {"x-kubernetes-map-type": "atomic"}
 
 _READY = {"Ready": '.status.conditions[?(@.type=="Ready")].status'}
 _PROBLEM = {"Problem": '.status.conditions[?(@.type=="Ready")].message'}
@@ -39,6 +41,8 @@ def _definition(kind: str, spec: type[Model], status: type[Model]) -> Manifest:
     singular = kind.lower()
     plural = singular[:-1] + "ies" if singular.endswith("y") else singular + "s"
     spec_schema = _schema(spec)
+    if is_job:
+        spec_schema["properties"]["template"] |= _ATOMIC
     columns = [
         *({"name": name, "type": "string", "jsonPath": path} for name, path in _COLUMNS[kind].items()),
         {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"},
@@ -57,7 +61,7 @@ def _definition(kind: str, spec: type[Model], status: type[Model]) -> Manifest:
             "openAPIV3Schema": {
                 "type": "object",
                 "description": spec_schema["description"],
-                "properties": {"spec": spec_schema, "status": _schema(status)},
+                "properties": {"spec": spec_schema, "status": _schema(status) | _ATOMIC},
                 **({"required": ["spec"]} if is_job else {}),
             }
         },

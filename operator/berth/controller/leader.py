@@ -31,6 +31,7 @@ _OTHERS = (resources.NAMESPACES, resources.PVCS, resources.PVS, resources.STORAG
 PODS_PER_PASS = 128
 STALL_SECONDS = 300.0  # without a turn of the loop, after which the process is unhealthy
 _MAX_LAUNCHING = 2000  # so that an outage is not followed by a flood of stale placements
+_GATHER_SECONDS = 0.05  # between passes in a burst, since pods cost less in batches
 _FLUSH_SECONDS = 3.0
 _HOUSEKEEPING_SECONDS = 1.0
 _STATE_SECONDS = 2.0
@@ -130,7 +131,8 @@ class Leader:
             more = self._run_pass()
             cost = time.monotonic() - started
             context.metrics.cycle.observe(cost)
-            await asyncio.sleep(cost / 2)  # lets writes go out, and lets news gather for the next pass
+            gather = _GATHER_SECONDS if context.rush.is_on() and not more else 0
+            await asyncio.sleep(max(cost / 2, gather))  # lets writes go out, and news gather
             if not more and not context.news.is_set():
                 now = time.time()
                 with contextlib.suppress(TimeoutError):

@@ -1,7 +1,7 @@
 """Puts paperwork off during a burst of starting or ending pods.
 
-A status write or a deletion costs the API server more than a new pod does, and the kubelets need its time too.
-So the order of the writer's queue is not enough.
+A status write or a deletion costs the API server more than a new pod does, and the kubelets need its
+time too. So the order of the writer's queue is not enough.
 """
 
 import asyncio
@@ -28,15 +28,15 @@ class Rush:
 
     async def give_way(self) -> None:
         """For work that should slow to a trickle."""
-        if self._is_on():
+        if self.is_on():
             await asyncio.sleep(PAUSE_SECONDS)
 
     async def wait_out(self) -> None:
         async with self._gate:
-            while self._is_on():
+            while self.is_on():
                 await asyncio.sleep(PAUSE_SECONDS)
 
-    def _is_on(self) -> bool:
+    def is_on(self) -> bool:
         now = time.monotonic()
         return self._rate_at(now) > PODS_PER_SECOND and now - self._began_at < LONGEST_SECONDS
 
