@@ -23,14 +23,13 @@ _STALL_SECONDS = 300
 
 
 @contextlib.contextmanager
-def _operator(*flags):
-    with ControlPlane(
-        controllers=(), crds=crds.manifests(), apiserver_flags=["--etcd-compaction-interval=1m"]
-    ) as plane:
+def _operator(*controllers):
+    compact = ["--etcd-compaction-interval=1m"]
+    with ControlPlane(controllers=controllers, crds=crds.manifests(), apiserver_flags=compact) as plane:
         cluster = Cluster(plane)
         cluster.add_namespace(SYSTEM_NAMESPACE)
         plane.api.create_all(node_manifest(f"n{number}", 16, "64Gi") for number in range(50))
-        replica = Replica(cluster, None, ("--lease-seconds=60", *flags))
+        replica = Replica(cluster, None, ["--lease-seconds=60"])
         cluster.wait_for(lambda: replica.metrics()["berth_leader",], "the operator")
         yield cluster, replica
         if faults := operator_faults(replica.child.output()):
@@ -69,7 +68,7 @@ def main():
 @click.option("--tasks", default=200_000)
 def memory(tasks):
     """The operator's resident memory over many short tasks."""
-    with _operator("--keep-pods=0") as (cluster, replica):
+    with _operator("garbagecollector") as (cluster, replica):
         rounds, submitted, done, samples = _rounds(), 0, 0, []
         started = moved = time.monotonic()
         while done < tasks:

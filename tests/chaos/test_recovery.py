@@ -1,6 +1,8 @@
 """Single faults, each at its worst moment. Nodes are not simulated where the test needs a pod to linger."""
 
 import json
+import os
+import signal
 import subprocess
 import sys
 
@@ -220,3 +222,24 @@ def test_a_template_too_deep_to_send_is_invalid(scene):
     deep = json.loads("[" * 300 + "]" * 300)
     scene.apply(job("deep", template={"spec": TEMPLATE["spec"] | {"extra": deep}}))
     scene.waits("deep", "Invalid")
+
+
+def test_ended_pods_that_the_garbage_collector_misses_are_deleted_but_orphans_stay(scene):
+    scene.add_node("n1")
+    for name in ("before", "during", "orphaned"):
+        scene.create(timed(name, 0))
+        scene.wait_for(lambda name=name: "finalizers" not in scene.pods(name)[0]["metadata"])
+    collector = scene.plane.children["kube-controller-manager"].pid
+    os.kill(collector, signal.SIGSTOP)
+    try:
+        scene.stop()
+        scene.delete("job", "before")
+        scene.resume()
+        scene.submit(endless("witness"))
+        scene.patch("pod", scene.pod("orphaned"), {"metadata": {"ownerReferences": None}})
+        scene.delete("job", "orphaned")
+        scene.delete("job", "during")
+        scene.wait_for(lambda: not (scene.pods("before") or scene.pods("during")), "the pods to go")
+    finally:
+        os.kill(collector, signal.SIGCONT)
+    assert scene.pods("orphaned")

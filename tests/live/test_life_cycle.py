@@ -138,3 +138,15 @@ def test_work_that_ends_while_the_operator_is_down_is_not_run_again(live):
     live.reaches("a", "Succeeded")
     live.has_taints("n1")
     live.wait_for(lambda: not live.pods("a"))
+
+
+def test_only_the_latest_ended_pods_are_kept(live):
+    live.add_node("n1")
+    live.start("--keep-pods=2")
+    live.create(timed("many", 0, array="1-5", maxParallel=1))
+    live.reaches("many", "Succeeded")
+
+    def kept():
+        return {pod["metadata"]["labels"][names.INDEX_LABEL] for pod in live.pods("many")}
+
+    live.wait_for(lambda: kept() == {"4", "5"}, "the older pods to be deleted")

@@ -6,21 +6,19 @@ then do its pods lose the finalizer that has kept them.
 
 import asyncio
 import time
-from collections import deque
 from collections.abc import Callable
 from functools import partial
-from weakref import WeakKeyDictionary
 
 from berth.api.fields import Manifest
 from berth.controller import endings, pod_builder, pod_writes
 from berth.controller.context import Context
 from berth.controller.launcher import Launcher, is_crowded
+from berth.controller.remains import Remains
 from berth.controller.reports import Reports
 from berth.controller.runs import JobNotes, Pod, Run, annotation, is_rerunnable
 from berth.controller.setbacks import Setback, Setbacks
 from berth.core.jobs import Attempt, Ending, Job, Outcome
 from berth.core.limits import Budget
-from berth.kube.resources import PODS
 
 LAST_WORD_PATIENCE = 30.0  # for the kubelet to say how a force-deleted pod ended
 
@@ -31,12 +29,12 @@ class Attempts:
         self.deciding = False  # until then, no placement of this term's can be in a stray's way
         self._setbacks = Setbacks(context)
         self.notes = self._setbacks.notes
+        self.remains = Remains(context)
         self.by_name: dict[tuple[str, str], Pod] = {}
         self.by_uid: dict[str, Pod] = {}
         self._context, self._launcher, self._reports = context, launcher, reports
         self._scheduler, self._spawn = context.scheduler, context.writer.spawn
         self._runs: dict[Attempt, Run] = {}
-        self._kept: WeakKeyDictionary[Job, deque[tuple[str, str]]] = WeakKeyDictionary()
         self._strays: dict[tuple[str, int], set[Run]] = {}  # that are being stopped, by task
 
     # From the deciding loop
@@ -186,14 +184,6 @@ class Attempts:
             if (node := self._scheduler.cluster.node(name)) and node.pods > 1:
                 self.repair(name)
 
-    def keep(self, job: Job, name: str, uid: str) -> None:
-        """Leave an ended pod for its logs, and delete the oldest beyond the number kept."""
-        kept = self._kept.setdefault(job, deque())
-        kept.append((name, uid))
-        if len(kept) > self._context.options.keep_pods:
-            name, uid = kept.popleft()
-            self._spawn(pod_writes.delete(self._context, PODS.path(job.namespace, name), uid))
-
     # An attempt's steps
 
     async def _launch(self, run: Run) -> None:
@@ -299,8 +289,8 @@ class Attempts:
         for pod in run.pods:
             if pod.uid:
                 await pod_writes.release(self._context, pod.path, pod.uid)
-                if pod.bound and not pod.deleting and not job.deleted:
-                    self.keep(job, pod.name, pod.uid)
+                if pod.bound and not pod.deleting:
+                    self.remains.keep(job.uid, pod.path, pod.uid)
         self._untrack(run)
 
     def _end(self, pod: Pod, ending: Ending) -> None:

@@ -37,6 +37,7 @@ class JobFeed:
         self._reports.seen(job, manifest)
 
     def on_delete(self, uid: str, _last: Manifest | None) -> None:
+        self._attempts.remains.job_deleted(uid)
         if job := self._scheduler.jobs.get(uid):
             self._scheduler.remove_job(uid)
             self._attempts.forget(job)

@@ -52,6 +52,8 @@ class PodFeed:
             if last:
                 self._attempts.observe(own, last)
             self._attempts.vanished(own)
+        if last:
+            self._attempts.remains.pod_deleted(last)
         self._put_off.pop(uid, None)
         self._scheduler.remove_pod(uid)
         self._drop_plain(uid)

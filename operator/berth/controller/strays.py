@@ -108,8 +108,9 @@ class Strays:
         if self._scheduler.cluster.changes.end != changes:
             self._context.news.set()
         self.release(pod, job)
-        if job and has_ended(pod) and self._listed is not None:
-            self._attempts.keep(job, metadata["name"], metadata["uid"])
+        from_before = job is not None and self._listed is not None
+        if has_ended(pod) and (from_before or member.job_uid not in self._scheduler.jobs):
+            self._attempts.remains.keep(member.job_uid, _path(pod), metadata["uid"])
 
     def _stop(self, pod: Manifest, member: marks.Member) -> bool:
         """As the one attempt of a stand-in for its Job, which has been deleted. False if it has no mark."""
