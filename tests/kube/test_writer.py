@@ -7,7 +7,7 @@ from berth.kube.writer import Priority, Writer
 from tests.kube.helpers import MAPS, config_map, until
 from tests.support.proxy import Fault
 
-PLACE, RECORD, REPORT = Priority
+PLACE, RECORD, TIDY, REPORT = Priority
 
 
 async def hold(writer, priority, release, entered):
@@ -25,14 +25,14 @@ async def test_placements_go_first_and_nobody_starves():
         release.set()
     await until(lambda: not writer.pending)
     assert order[:8] == [PLACE] * 7 + [RECORD]
-    assert [order[:100].count(priority) for priority in Priority] == [82, 12, 6]
+    assert [order[:100].count(priority) for priority in Priority] == [82, 12, 0, 6]
 
 
 async def test_slow_paperwork_leaves_room_and_cancelling_frees_it():
     writer, release, entered = Writer(8), asyncio.Event(), []
     tasks = [writer.spawn(hold(writer, p, release, entered)) for p in reversed(Priority) for _ in range(20)]
     await until(lambda: writer.waiting(PLACE))
-    assert entered == [REPORT] * 2 + [RECORD] * 4 + [PLACE] * 2
+    assert entered == [REPORT] * 2 + [TIDY] * 2 + [RECORD] * 2 + [PLACE] * 2
     for task in tasks:
         task.cancel()
     await until(lambda: not writer.pending)

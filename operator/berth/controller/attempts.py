@@ -288,9 +288,9 @@ class Attempts:
             await self._context.rush.wait_out()
         for pod in run.pods:
             if pod.uid:
-                await pod_writes.release(self._context, pod.path, pod.uid)
-                if pod.bound and not pod.deleting:
+                if pod.bound and not pod.deleting:  # before the write, whose replies come in any order
                     self.remains.keep(job.uid, pod.path, pod.uid)
+                await pod_writes.release(self._context, pod.path, pod.uid)
         self._untrack(run)
 
     def _end(self, pod: Pod, ending: Ending) -> None:

@@ -32,10 +32,13 @@ PODS_PER_PASS = 128
 STALL_SECONDS = 300.0  # without a turn of the loop, after which the process is unhealthy
 _MAX_LAUNCHING = 2000  # so that an outage is not followed by a flood of stale placements
 _GATHER_SECONDS = 0.05  # between passes in a burst, since pods cost less in batches
+_MAX_UNTIDY = 20_000  # so that ended pods cannot pile up for ever
 _FLUSH_SECONDS = 3.0
 _HOUSEKEEPING_SECONDS = 1.0
 _STATE_SECONDS = 2.0
-_GC_THRESHOLDS = (20_000, 5, 10)  # by default, a burst of watch events would set off many collections
+# Fewer young collections than by default, for bursts of watch events, and as many full ones, since ended
+# attempts are cycles.
+_GC_THRESHOLDS = (5000, 1, 1)
 
 log = logging.getLogger(__name__)
 
@@ -145,6 +148,7 @@ class Leader:
         writer = self._context.writer
         while (
             writer.waiting(Priority.PLACE) > PODS_PER_PASS
+            or writer.waiting(Priority.TIDY) > _MAX_UNTIDY
             or self._attempts.launching > _MAX_LAUNCHING
             or not (self._deciding and self.watching)
         ):

@@ -16,14 +16,16 @@ _MAX_PAUSE = 60.0
 log = logging.getLogger(__name__)
 
 
-async def _insist(context: Context, request: Callable[[], Awaitable[Manifest]]) -> Manifest | ApiError:
+async def _insist(
+    context: Context, request: Callable[[], Awaitable[Manifest]], priority: Priority = Priority.RECORD
+) -> Manifest | ApiError:
     """The reply, or the error which says that the object has gone or changed.
 
     Any other refusal, as by a webhook, is waited out: to give up would leave a pod or its finalizer for ever.
     """
     for refusals in itertools.count(1):
         try:
-            return await context.writer.send(Priority.RECORD, request)
+            return await context.writer.send(priority, request)
         except ApiError as error:
             if is_gone(error) or error.status == 409 or "metadata.uid" in error.message:
                 return error
@@ -39,20 +41,28 @@ async def read(context: Context, path: str) -> Manifest | None:
 
 
 async def delete(
-    context: Context, path: str, uid: str, *, version: str | None = None, force: bool = False
+    context: Context,
+    path: str,
+    uid: str,
+    *,
+    version: str | None = None,
+    force: bool = False,
+    priority: Priority = Priority.RECORD,
 ) -> bool:
     """False if the pod has changed since `version`."""
     options: Manifest = {"preconditions": {"uid": uid, "resourceVersion": version}}
     if force:
         options["gracePeriodSeconds"] = 0
-    reply = await _insist(context, lambda: context.client.delete(path, options, metadata_only=True))
+    reply = await _insist(context, lambda: context.client.delete(path, options, metadata_only=True), priority)
     return not (version and isinstance(reply, ApiError) and reply.status == 409)
 
 
-async def release(context: Context, path: str, uid: str) -> None:
+async def release(context: Context, path: str, uid: str, priority: Priority = Priority.TIDY) -> None:
     """Let the pod vanish, now or whenever it is deleted."""
     patch = {"metadata": {"uid": uid, "$deleteFromPrimitiveList/finalizers": [names.OUTCOME_FINALIZER]}}
-    await _insist(context, lambda: context.client.patch(path, patch, "strategic", metadata_only=True))
+    await _insist(
+        context, lambda: context.client.patch(path, patch, "strategic", metadata_only=True), priority
+    )
 
 
 async def discard(context: Context, path: str, uid: str) -> Manifest | None:
@@ -61,6 +71,6 @@ async def discard(context: Context, path: str, uid: str) -> Manifest | None:
         if pod["spec"].get("nodeName"):
             return pod
         if await delete(context, path, uid, version=pod["metadata"]["resourceVersion"]):
-            await release(context, path, uid)
+            await release(context, path, uid, Priority.RECORD)  # a launch may be waiting for its name
             break
     return None

@@ -11,6 +11,7 @@ from berth.controller import pod_writes
 from berth.controller.context import Context
 from berth.core import marks
 from berth.kube.resources import JOBS
+from berth.kube.writer import Priority
 
 COLLECTOR_PATIENCE = 10.0
 
@@ -29,7 +30,8 @@ class Remains:
         paths[uid] = path
         if len(paths) > self._context.options.keep_pods and job_uid in self._context.scheduler.jobs:
             oldest = next(iter(paths))
-            self._context.writer.spawn(pod_writes.delete(self._context, paths.pop(oldest), oldest))
+            deletion = pod_writes.delete(self._context, paths.pop(oldest), oldest, priority=Priority.TIDY)
+            self._context.writer.spawn(deletion)
 
     def pod_deleted(self, pod: Manifest) -> None:
         if member := marks.member_of(pod):

@@ -19,6 +19,7 @@ from berth.core.terms import Recent, Terms
 
 _RECONSIDERED_PER_PASS = 200
 _KEYS_KEPT = 2048
+_SHAPES_KEPT = 2048  # beyond those that waiting jobs have
 
 
 class Backlog:
@@ -31,7 +32,7 @@ class Backlog:
         self.rations = Rations(Ledger(), self.lineup, 0)  # of the last pass
         self._terms = terms
         self._lines: dict[LineKey, Line] = {}
-        self._shapes: Recent[Hashable, Shape] = Recent(20_000)
+        self._shapes: Recent[Hashable, Shape] = Recent(_SHAPES_KEPT)
         self._keys: dict[Hashable, tuple[LineKey, object]] = {}
         # Lines that no node can serve stay out of the passes, each with the state of the hosts that it saw.
         self._parked: dict[str, OrderedDict[Line, int]] = {}  # by user
@@ -39,7 +40,7 @@ class Backlog:
     def set_policy(self, policy: Policy) -> None:
         """Every job must be lined up again afterwards."""
         self.policy = policy
-        self._shapes, self._keys = Recent(20_000), {}
+        self._shapes, self._keys = Recent(_SHAPES_KEPT), {}
 
     def line_key(self, request: Request, avoid: tuple[str, ...] = ()) -> LineKey:
         shape = self._shapes.get(

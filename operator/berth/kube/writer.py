@@ -18,14 +18,15 @@ log = logging.getLogger(__name__)
 
 class Priority(enum.IntEnum):
     PLACE = 0  # creating and binding pods
-    RECORD = 1  # outcomes, finalizers, taints
-    REPORT = 2  # why jobs wait, events
+    RECORD = 1  # outcomes, taints, stopping pods
+    TIDY = 2  # releasing and deleting pods that have ended
+    REPORT = 3  # why jobs wait, events
 
 
 # For each priority: how often it may be passed over before it gets a turn ...
-_PATIENCE = (0, 7, 15)
+_PATIENCE = (0, 7, 7, 15)
 # ... and the share of the slots that it and those below may fill, so that slow writes leave room for others.
-_SHARE = (1.0, 0.75, 0.25)
+_SHARE = (1.0, 0.75, 0.5, 0.25)
 
 
 class Writer:
