@@ -40,7 +40,7 @@ SCENARIOS = {
     "gangs": Scenario(bursts.gangs, (BERTH,), runs=1),
     "exclusive": Scenario(bursts.exclusive, (BERTH,), runs=1),
     "preemption": Scenario(bursts.preemption, (BERTH,), runs=1),
-    "full": Scenario(full, (BERTH, PEER), runs=1),
+    "full": Scenario(full, (BERTH, PEER)),
 }
 _FILE = click.Path(dir_okay=False, writable=True, resolve_path=True, path_type=Path)
 
@@ -54,7 +54,7 @@ _FILE = click.Path(dir_okay=False, writable=True, resolve_path=True, path_type=P
     type=click.Choice([BERTH, PEER, EVERY_NODE, *ceilings.WAYS]),
     help="Only this side or ceiling. May be repeated.",
 )
-@click.option("--runs", type=click.IntRange(min=1), help="[default: 3, but 1 for full and for Berth alone]")
+@click.option("--runs", type=click.IntRange(min=1), help="[default: 3, but 1 for Berth alone]")
 @click.option(
     "--nodes", type=click.IntRange(min=ZONES), default=5000, help="full has 10 pods running on each."
 )

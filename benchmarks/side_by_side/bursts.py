@@ -86,7 +86,7 @@ async def short(images: Images, side: Side) -> Result:
         jobs_with(stage, side.jobs, "Complete", fieldSelector="metadata.name=short") as complete,
     ):
         count = stage.sizes.pods
-        job = side.job("short", workloads.template(MEASURED, runtime="0s"), count)
+        job = side.job("short", workloads.template(MEASURED, runtime="0.001s"), count)
         meter = await Meter.ready(stage)
         with side.profiled(stage):
             await stage.create(side.jobs, job)

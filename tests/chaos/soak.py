@@ -47,7 +47,11 @@ def _rounds():
 
         def job(kind, number=number, **spec):
             return workload.job(
-                f"{kind}-{number}", 0, ttlSecondsAfterFinished=10, user=f"u{number % 50}", **spec
+                f"{kind}-{number}",
+                0 if kind == "array" else 0.1,
+                ttlSecondsAfterFinished=10,
+                user=f"u{number % 50}",
+                **spec,
             )
 
         yield [

@@ -284,13 +284,13 @@ class Attempts:
     async def _release(self, run: Run) -> None:
         job = run.attempt.job
         await self._reports.recorded(job)
-        if not any(pod.deleting for pod in run.pods):  # or someone may be waiting for them to go
-            await self._context.rush.wait_out()
         for pod in run.pods:
-            if pod.uid:
-                if pod.bound and not pod.deleting:  # before the write, whose replies come in any order
-                    self.remains.keep(job.uid, pod.path, pod.uid)
+            if pod.uid and (pod.deleting or not pod.bound):  # someone may be waiting for it to go
                 await pod_writes.release(self._context, pod.path, pod.uid)
+        for pod in run.pods:
+            if pod.uid and pod.bound and not pod.deleting:
+                self.remains.release_soon(pod.path, pod.uid)
+                self.remains.keep(job.uid, pod.path, pod.uid)
         self._untrack(run)
 
     def _end(self, pod: Pod, ending: Ending) -> None:

@@ -120,9 +120,8 @@ class Leader:
             time.monotonic() - started,
         )
         self._deciding = True
-        self._tasks += [
-            group.create_task(work) for work in (self._events.run(), self._keep_house(), self._keep_state())
-        ]
+        beside = self._events.run(), self._attempts.remains.run(), self._keep_house(), self._keep_state()
+        self._tasks += map(group.create_task, beside)
         await self._decide()
 
     async def _decide(self) -> None:
@@ -148,7 +147,7 @@ class Leader:
         writer = self._context.writer
         while (
             writer.waiting(Priority.PLACE) > PODS_PER_PASS
-            or writer.waiting(Priority.TIDY) > _MAX_UNTIDY
+            or self._attempts.remains.untidy > _MAX_UNTIDY
             or self._attempts.launching > _MAX_LAUNCHING
             or not (self._deciding and self.watching)
         ):

@@ -17,7 +17,6 @@ _MEMORY_SECONDS = 0.5  # of the moving average
 class Rush:
     def __init__(self) -> None:
         self._rate = self._counted_at = self._began_at = 0.0
-        self._gate = asyncio.Lock()  # so that only the first of many waiters keeps looking
 
     def count(self, pods: int) -> None:
         now = time.monotonic()
@@ -30,11 +29,6 @@ class Rush:
         """For work that should slow to a trickle."""
         if self.is_on():
             await asyncio.sleep(PAUSE_SECONDS)
-
-    async def wait_out(self) -> None:
-        async with self._gate:
-            while self.is_on():
-                await asyncio.sleep(PAUSE_SECONDS)
 
     def is_on(self) -> bool:
         now = time.monotonic()

@@ -140,7 +140,10 @@ class Kubelet:
             self._write_status(pod, pod_status.rejected(*refusal, now))
             return
         workload = self._hold(node, pod, demand, now)
-        self._write_status(pod, (pod_status.running if workload.starts else pod_status.pulling)(spec, now))
+        if not workload.starts:
+            self._write_status(pod, pod_status.pulling(spec, now))
+        elif workload.seconds:  # like a real kubelet, it may never see a quick container run
+            self._write_status(pod, pod_status.running(spec, now))
 
     def _staged_refusal(self, node: _Node, name: str) -> tuple[str, str] | None:
         if not node.rejections_left:
