@@ -289,7 +289,7 @@ class Attempts:
                 await pod_writes.release(self._context, pod.path, pod.uid)
         for pod in run.pods:
             if pod.uid and pod.bound and not pod.deleting:
-                self.remains.release_soon(pod.path, pod.uid)
+                self.remains.release(pod.path, pod.uid)
                 self.remains.keep(job.uid, pod.path, pod.uid)
         self._untrack(run)
 

@@ -32,7 +32,6 @@ PODS_PER_PASS = 128
 STALL_SECONDS = 300.0  # without a turn of the loop, after which the process is unhealthy
 _MAX_LAUNCHING = 2000  # so that an outage is not followed by a flood of stale placements
 _GATHER_SECONDS = 0.05  # between passes in a burst, since pods cost less in batches
-_MAX_UNTIDY = 20_000  # so that ended pods cannot pile up for ever
 _FLUSH_SECONDS = 3.0
 _HOUSEKEEPING_SECONDS = 1.0
 _STATE_SECONDS = 2.0
@@ -147,7 +146,7 @@ class Leader:
         writer = self._context.writer
         while (
             writer.waiting(Priority.PLACE) > PODS_PER_PASS
-            or self._attempts.remains.untidy > _MAX_UNTIDY
+            or self._attempts.remains.behind
             or self._attempts.launching > _MAX_LAUNCHING
             or not (self._deciding and self.watching)
         ):
@@ -158,6 +157,7 @@ class Leader:
         plan = scheduler.schedule(time.time(), PODS_PER_PASS)
         for attempt in plan.starts:
             self._attempts.start(attempt)
+        self._attempts.remains.expect(sum(len(attempt.occupants) for attempt in plan.starts))
         for attempt in plan.stops:
             self._attempts.stop(attempt)
         self._taints.follow()

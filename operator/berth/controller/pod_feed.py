@@ -53,7 +53,7 @@ class PodFeed:
                 self._attempts.observe(own, last)
             self._attempts.vanished(own)
         if last:
-            self._attempts.remains.pod_deleted(last)
+            self._attempts.remains.forget(last)
         self._put_off.pop(uid, None)
         self._scheduler.remove_pod(uid)
         self._drop_plain(uid)

@@ -35,8 +35,8 @@ async def _insist(
     raise AssertionError("unreachable")
 
 
-async def read(context: Context, path: str) -> Manifest | None:
-    reply = await _insist(context, lambda: context.client.get(path))
+async def read(context: Context, path: str, priority: Priority = Priority.RECORD) -> Manifest | None:
+    reply = await _insist(context, lambda: context.client.get(path), priority)
     return None if isinstance(reply, ApiError) else reply
 
 

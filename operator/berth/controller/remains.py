@@ -1,10 +1,11 @@
-"""Ended pods, which are left for their logs until there are too many or their Job is gone.
+"""Pods that have ended: each loses its finalizer, and is left for its logs until it is one too many.
 
 The garbage collector should take a deleted Job's pods, but misses a Job that is made again under the same
 name while its watch is down. So Berth deletes those that it leaves.
 """
 
 import asyncio
+import math
 import time
 from collections import OrderedDict
 from functools import partial
@@ -17,55 +18,66 @@ from berth.kube.resources import JOBS
 from berth.kube.writer import Priority
 
 COLLECTOR_PATIENCE = 10.0
+MAX_CHORES = 5000
 _MAX_QUEUED = 64  # in the writer, where each costs ten times the memory
-_RELEASE, _DELETE = "release", "delete"
+_CHORES = _RELEASE, _DELETE = "release", "delete"
 
 
 class Remains:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._paths: dict[str, dict[str, str]] = {}  # by the Job's UID, then the pod's, oldest first
-        self._chores: OrderedDict[tuple[str, str], tuple[str, float]] = OrderedDict()  # path, and since when
+        self._chores: OrderedDict[tuple[str, str], tuple[str, float]] = OrderedDict()  # path, deadline
         self._any = asyncio.Event()
+        self._owed = 0  # chores to be done before more pods are made
 
     @property
-    def untidy(self) -> int:
-        return len(self._chores) + self._context.writer.waiting(Priority.TIDY)
+    def behind(self) -> bool:
+        """Beyond a backlog, placements go no faster than the clean-up, or ended pods would pile up."""
+        return self._owed > 0 and len(self._chores) > MAX_CHORES
+
+    def expect(self, pods: int) -> None:
+        self._owed = pods * len(_CHORES)
 
     async def run(self) -> None:
         context, writer = self._context, self._context.writer
         while await self._any.wait():
             self._any.clear()
             while self._chores:
-                (chore, uid), (path, since) = next(iter(self._chores.items()))
-                can_wait = time.monotonic() - since < rush.LONGEST_SECONDS and context.rush.is_on()
+                (chore, uid), (path, due) = next(iter(self._chores.items()))
+                can_wait = time.monotonic() < due and len(self._chores) <= MAX_CHORES and context.rush.is_on()
                 if can_wait or writer.waiting(Priority.TIDY) > _MAX_QUEUED:
                     await asyncio.sleep(0.05)
                     continue
                 del self._chores[chore, uid]
+                self._owed -= 1
                 write = pod_writes.release if chore == _RELEASE else pod_writes.delete
                 writer.spawn(write(context, path, uid, priority=Priority.TIDY))
                 await asyncio.sleep(0)
 
-    def release_soon(self, path: str, uid: str) -> None:
-        """Its outcome is recorded. If it is deleted meanwhile, it is released at once, as a stray."""
+    def release(self, path: str, uid: str, *, awaited: bool = False) -> None:
+        """Its outcome must be recorded. It goes first if it is `awaited` by whoever has deleted it."""
         self._add_chore(_RELEASE, path, uid)
+        if awaited:
+            self._chores[_RELEASE, uid] = path, -math.inf
+            self._chores.move_to_end((_RELEASE, uid), last=False)
 
     def keep(self, job_uid: str, path: str, uid: str) -> None:
+        exists = job_uid in self._context.scheduler.jobs
         if job_uid not in self._paths:
             self._paths[job_uid] = {}
-            if job_uid not in self._context.scheduler.jobs:
+            if not exists:
                 self.job_deleted(job_uid)
         paths = self._paths[job_uid]
         paths[uid] = path
-        if len(paths) > self._context.options.keep_pods and job_uid in self._context.scheduler.jobs:
+        if exists and len(paths) > self._context.options.keep_pods:
             oldest = next(iter(paths))
             self._add_chore(_DELETE, paths.pop(oldest), oldest)
 
-    def pod_deleted(self, pod: Manifest) -> None:
+    def forget(self, pod: Manifest) -> None:
+        """Someone has deleted it."""
         uid = pod["metadata"]["uid"]
-        for chore in (_RELEASE, _DELETE):
-            self._chores.pop((chore, uid), None)
+        self._chores.pop((_DELETE, uid), None)
         if member := marks.member_of(pod):
             self._paths.get(member.job_uid, {}).pop(uid, None)
 
@@ -74,26 +86,28 @@ class Remains:
             self._context.later(COLLECTOR_PATIENCE, partial(self._start_sweep, job_uid))
 
     def _add_chore(self, chore: str, path: str, uid: str) -> None:
-        self._chores[chore, uid] = path, time.monotonic()
+        self._chores[chore, uid] = path, time.monotonic() + rush.LONGEST_SECONDS
         self._any.set()
 
     def _start_sweep(self, job_uid: str) -> None:
         self._context.writer.spawn(self._sweep(job_uid))
 
     async def _sweep(self, job_uid: str) -> None:
-        paths = self._paths.get(job_uid, {})
+        """One pod at a time, since a collector that is merely slow will get to the rest."""
+        context, paths = self._context, self._paths.get(job_uid, {})
         while paths:
             uid, path = paths.popitem()
-            pod = await pod_writes.read(self._context, path)
+            pod = await pod_writes.read(context, path, Priority.TIDY)
             if pod and await self._has_lost_its_job(pod, job_uid):
-                await pod_writes.delete(self._context, path, uid, version=pod["metadata"]["resourceVersion"])
+                self._add_chore(_DELETE, path, uid)
         self._paths.pop(job_uid, None)
 
     async def _has_lost_its_job(self, pod: Manifest, job_uid: str) -> bool:
         """`--cascade=orphan` takes the owner off each pod before the Job goes, and those pods stay."""
         metadata = pod["metadata"]
         owner = next((each for each in metadata.get("ownerReferences", ()) if each["uid"] == job_uid), None)
-        if owner is None:
+        if owner is None or "deletionTimestamp" in metadata:
             return False
-        job = await pod_writes.read(self._context, JOBS.path(metadata["namespace"], owner["name"]))
+        path = JOBS.path(metadata["namespace"], owner["name"])
+        job = await pod_writes.read(self._context, path, Priority.TIDY)
         return job is None or job["metadata"]["uid"] != job_uid

@@ -64,13 +64,16 @@ class Strays:
         self._unbound.clear()
 
     def release(self, pod: Manifest, job: Job | None = None) -> None:
-        async def once_recorded() -> None:
+        if not has_finalizer(pod):
+            return
+        path, uid, awaited = _path(pod), pod["metadata"]["uid"], "deletionTimestamp" in pod["metadata"]
+
+        async def once_recorded() -> None:  # which must not keep the manifest while it waits
             if job:
                 await self._reports.recorded(job)
-            await pod_writes.release(self._context, _path(pod), pod["metadata"]["uid"])
+            self._attempts.remains.release(path, uid, awaited=awaited)
 
-        if has_finalizer(pod):
-            self._spawn_once(pod, once_recorded())
+        self._spawn_once(pod, once_recorded())
 
     def _job_of(self, pod: Manifest, member: marks.Member) -> Job | None:
         job = self._scheduler.jobs.get(member.job_uid)
@@ -109,7 +112,9 @@ class Strays:
             self._context.news.set()
         self.release(pod, job)
         from_before = job is not None and self._listed is not None
-        if has_ended(pod) and (from_before or member.job_uid not in self._scheduler.jobs):
+        if "deletionTimestamp" in metadata:
+            self._attempts.remains.forget(pod)
+        elif has_ended(pod) and (from_before or member.job_uid not in self._scheduler.jobs):
             self._attempts.remains.keep(member.job_uid, _path(pod), metadata["uid"])
 
     def _stop(self, pod: Manifest, member: marks.Member) -> bool:
