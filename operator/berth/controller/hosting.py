@@ -41,8 +41,9 @@ async def run_kopf(
 
 
 def _without_network_tracebacks(record: logging.LogRecord) -> bool:
-    """kopf logs a broken connection as if it were a fault in the program."""
-    if record.name.startswith("kopf") and record.exc_info and isinstance(record.exc_info[1], _NETWORK_ERRORS):
+    """kopf logs a broken connection as a fault in the program, and asyncio does so for kopf's tasks."""
+    is_kopfs = record.name.startswith("kopf") or (record.name == "asyncio" and "/kopf/" in str(record.msg))
+    if is_kopfs and record.exc_info and isinstance(record.exc_info[1], _NETWORK_ERRORS):
         record.exc_info = None
     return True
 
