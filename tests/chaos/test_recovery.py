@@ -175,7 +175,7 @@ def test_a_deleted_job_is_not_tried_again_while_its_watch_lags(scene):
 
 def test_a_broken_reply_to_kopf_as_it_starts_is_an_outage_and_no_crash(cluster, tmp_path):
     with FaultProxy(cluster.operator_kubeconfig, tmp_path) as proxy:
-        proxy.add(Fault.CUT, lambda request: request.path == "/apis")
+        proxy.add(Fault.CUT, lambda request: request.path in ("/api", "/apis"))
         command = [
             sys.executable,
             "-m",
@@ -186,6 +186,7 @@ def test_a_broken_reply_to_kopf_as_it_starts_is_an_outage_and_no_crash(cluster, 
         ]
         result = subprocess.run([*command, "--state-namespace=berth-system"], capture_output=True, text=True)
     assert result.returncode == EXIT_UNREACHABLE, result.stderr
+    assert "Traceback" not in result.stderr
 
 
 def test_a_plain_pod_that_another_binds_first_is_left_alone(scene):

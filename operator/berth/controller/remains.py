@@ -62,6 +62,9 @@ class Remains:
             self._chores[_RELEASE, uid] = path, -math.inf
             self._chores.move_to_end((_RELEASE, uid), last=False)
 
+    def delete(self, path: str, uid: str) -> None:
+        self._add_chore(_DELETE, path, uid)
+
     def keep(self, job_uid: str, path: str, uid: str) -> None:
         exists = job_uid in self._context.scheduler.jobs
         if job_uid not in self._paths:
@@ -72,7 +75,7 @@ class Remains:
         paths[uid] = path
         if exists and len(paths) > self._context.options.keep_pods:
             oldest = next(iter(paths))
-            self._add_chore(_DELETE, paths.pop(oldest), oldest)
+            self.delete(paths.pop(oldest), oldest)
 
     def forget(self, pod: Manifest) -> None:
         """Someone has deleted it."""
@@ -99,7 +102,7 @@ class Remains:
             uid, path = paths.popitem()
             pod = await pod_writes.read(context, path, Priority.TIDY)
             if pod and await self._has_lost_its_job(pod, job_uid):
-                self._add_chore(_DELETE, path, uid)
+                self.delete(path, uid)
         self._paths.pop(job_uid, None)
 
     async def _has_lost_its_job(self, pod: Manifest, job_uid: str) -> bool:

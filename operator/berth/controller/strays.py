@@ -114,6 +114,9 @@ class Strays:
         from_before = job is not None and self._listed is not None
         if "deletionTimestamp" in metadata:
             self._attempts.remains.forget(pod)
+            if written_off and self._listed is not None and not metadata.get("finalizers"):
+                # The API server deletes in two writes, and drops the second if its caller has died.
+                self._attempts.remains.delete(_path(pod), metadata["uid"])
         elif has_ended(pod) and (from_before or member.job_uid not in self._scheduler.jobs):
             self._attempts.remains.keep(member.job_uid, _path(pod), metadata["uid"])
 
