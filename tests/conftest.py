@@ -1,11 +1,16 @@
 """One real control plane for each pytest worker, wiped between tests."""
 
+import signal
+
 import pytest
 
 from berth.api import crds
 from berth.sandbox.control_plane import EVERYDAY_CONTROLLERS, ControlPlane
 from tests.support.cluster import SYSTEM_NAMESPACE, Cluster, operator_faults
 from tests.support.wipe import Baseline
+
+# A shell starts a background job with SIGINT ignored, which the programs that tests interrupt would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")
