@@ -89,7 +89,7 @@ class _Auditor:
 
     def _on_pod(self, pod, was_finalized):
         if pod.job and pod.created_revision == self._revision:
-            self._count_writes((pod.job.key, "task", pod.index), HOT_PODS)
+            self._count_writes((pod.job.key, "task", pod.index), HOT_PODS, pod.job)
         if pod.bound_revision == self._revision:
             self._world.write_off()
             if pod.ours:
@@ -166,8 +166,8 @@ class _Auditor:
                 continue
             del self._repairs[check, subject]
 
-    def _count_writes(self, subject, most):
-        times = self._recent[subject]
+    def _count_writes(self, subject, most, job=None):
+        times = self._recent[subject, job]  # a Job made again under its name has other tasks
         times.append(self._world.now)
         while times[0] < self._world.now - HOT_SECONDS:
             times.popleft()
