@@ -1,7 +1,7 @@
 """One process that plays the kubelet of every simulated node: `python -m berth.sandbox.kubelet`.
 
 It shares the machine with what benchmarks measure, so it has one watch for pods and one for nodes, sends no
-heartbeats, and writes a pod's status twice: when it starts and when it ends.
+heartbeats, and writes a pod's status at most twice: when it starts and when it ends.
 """
 
 import asyncio
