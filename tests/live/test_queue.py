@@ -5,6 +5,7 @@ from itertools import pairwise
 
 from berth.api import names
 from berth.api.units import format_time, parse_time
+from berth.core.scheduler import TICK
 from tests.support.live import endless, resources
 from tests.support.objects import manifest
 
@@ -134,6 +135,34 @@ def test_node_reservations_standing_one_off_and_recurring(live):
         "nodereservation", "repair", {"spec": {"startTime": format_time(time.time()), "duration": "3s"}}
     )
     assert live.nodes_of("long") == ["repair"]  # with no event but the window's end
+
+
+SLOW_PASSES = """
+import time
+from berth.core.scheduler import Scheduler
+
+def schedule(self, now, most_pods, schedule=Scheduler.schedule):
+    plan = schedule(self, now, most_pods)
+    time.sleep(min(max(self.next_deadline(now) - time.time(), 0), 10) if self.jobs and not plan.starts else 0)
+    return plan
+
+Scheduler.schedule = schedule
+"""
+
+
+def test_a_window_that_closes_during_a_pass_is_not_missed(live):
+    live.add_node("n1")
+    live.create(manifest("NodeReservation", "repair", nodeSelector={}))
+    operator = live.start_operator("--holds=0", prelude=SLOW_PASSES)
+    live.wait_for(lambda: "deciding" in operator.output())
+    window = {"startTime": format_time(time.time()), "duration": "3s"}
+    live.patch("nodereservation", "repair", {"spec": window})
+    live.wait_for(
+        lambda: live.status("nodereservation", "repair")["conditions"][0]["observedGeneration"] == 2
+    )
+    time.sleep(0.5)  # so that the Job is the last news
+    live.create(endless("a"))
+    live.wait_for(lambda: live.running("a"), "a to run before the next tick", TICK / 2)
 
 
 def test_preemption_evicts_only_to_some_purpose_and_costs_no_retry(live):

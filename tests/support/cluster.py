@@ -184,9 +184,13 @@ class Cluster:
         """The webhook, until the test ends. Without it `user` is taken as written, and bad objects get in."""
         return admission.start(self.plane, self.chart_kubeconfig(f"{SERVICE_ACCOUNT}-admission"))
 
-    def start_operator(self, *flags, env=None):
-        """Starts `berth run` and returns its Child at once. Call it again for a second replica."""
-        command = [sys.executable, "-m", "berth", "run", "--metrics-port", "0"]
+    def start_operator(self, *flags, env=None, prelude=None):
+        """Starts `berth run` and returns its Child at once. Call it again for a second replica.
+
+        `prelude` is Python for the process to run first.
+        """
+        program = ["-c", f"{prelude}\nimport berth.__main__"] if prelude else ["-m", "berth"]
+        command = [sys.executable, *program, "run", "--metrics-port", "0"]
         command += ["--state-namespace", SYSTEM_NAMESPACE, *flags]
         environment = {"KUBECONFIG": str(self.operator_kubeconfig), **(env or {})}
         self.operators.append(self.plane.spawn(f"operator-{len(self.operators) + 1}", command, environment))

@@ -129,16 +129,18 @@ class Leader:
             await self._until_ready()
             context.news.clear()
             started = self._turned_at = time.monotonic()
-            more = self._run_pass()
+            decided_at = time.time()
+            more = self._run_pass(decided_at)
             cost = time.monotonic() - started
             context.metrics.cycle.observe(cost)
             gather = _GATHER_SECONDS if context.rush.is_on() and not more else 0
             await asyncio.sleep(max(cost / 2, gather))  # lets writes go out, and news gather
             if not more and not context.news.is_set():
-                now = time.time()
+                # As seen from the pass, since a deadline may have gone by while it ran.
+                pause = min(scheduler.next_deadline(decided_at) - time.time(), TICK)
                 with contextlib.suppress(TimeoutError):
                     # Not wait_for, which in Python 3.11 can swallow the cancellation that ends a term.
-                    async with asyncio.timeout(min(scheduler.next_deadline(now) - now, TICK)):
+                    async with asyncio.timeout(pause):
                         await context.news.wait()
 
     async def _until_ready(self) -> None:
@@ -152,9 +154,9 @@ class Leader:
         ):
             await asyncio.sleep(0.02)
 
-    def _run_pass(self) -> bool:
+    def _run_pass(self, now: float) -> bool:
         scheduler = self._scheduler
-        plan = scheduler.schedule(time.time(), PODS_PER_PASS)
+        plan = scheduler.schedule(now, PODS_PER_PASS)
         for attempt in plan.starts:
             self._attempts.start(attempt)
         self._attempts.remains.expect(sum(len(attempt.occupants) for attempt in plan.starts))
