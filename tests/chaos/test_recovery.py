@@ -244,3 +244,18 @@ def test_ended_pods_that_the_garbage_collector_misses_are_deleted_but_orphans_st
     finally:
         os.kill(collector, signal.SIGCONT)
     assert scene.pods("orphaned")
+
+
+def test_placements_wait_for_a_clean_up_that_has_fallen_far_behind(cluster, tmp_path):
+    tasks, live = 400, Live(cluster)
+    live.add_node("n1", cpu=8)
+    with FaultProxy(cluster.operator_kubeconfig, tmp_path) as proxy:
+        delay = proxy.add(Fault.DELAY, lambda request: b"deleteFromPrimitiveList" in request.body, seconds=4)
+        small_backlog = "from berth.controller import remains; remains.MAX_CHORES = 10"
+        live.start_operator(env={"KUBECONFIG": str(proxy.kubeconfig)}, prelude=small_backlog)
+        live.create(timed("a", 0, array=f"1-{tasks}"))
+        live.wait_for(lambda: delay.hits > 32, "three rounds of slow releases")
+        assert sum("finalizers" in pod["metadata"] for pod in live.pods("a")) < tasks / 2
+        proxy.remove(delay)
+        live.reaches("a", "Succeeded")
+        live.wait_for(lambda: not any("finalizers" in pod["metadata"] for pod in live.pods("a")))

@@ -19,6 +19,7 @@ from berth.controller.runs import JobNotes, Pod, Run, annotation, is_rerunnable
 from berth.controller.setbacks import Setback, Setbacks
 from berth.core.jobs import Attempt, Ending, Job, Outcome
 from berth.core.limits import Budget
+from berth.kube.resources import JOBS
 
 LAST_WORD_PATIENCE = 30.0  # for the kubelet to say how a force-deleted pod ended
 
@@ -285,12 +286,11 @@ class Attempts:
         job = run.attempt.job
         await self._reports.recorded(job)
         for pod in run.pods:
-            if pod.uid and (pod.deleting or not pod.bound):  # someone may be waiting for it to go
-                await pod_writes.release(self._context, pod.path, pod.uid)
-        for pod in run.pods:
-            if pod.uid and pod.bound and not pod.deleting:
-                self.remains.release(pod.path, pod.uid)
-                self.remains.keep(job.uid, pod.path, pod.uid)
+            if pod.uid:
+                stays = pod.bound and not pod.deleting
+                self.remains.release(pod.path, pod.uid, awaited=not stays)
+                if stays:
+                    self.remains.keep(JOBS.path(job.namespace, job.name), job.uid, pod.path, pod.uid)
         self._untrack(run)
 
     def _end(self, pod: Pod, ending: Ending) -> None:

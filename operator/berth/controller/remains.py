@@ -8,13 +8,13 @@ import asyncio
 import math
 import time
 from collections import OrderedDict
+from dataclasses import dataclass, field
 from functools import partial
 
 from berth.api.fields import Manifest
 from berth.controller import pod_writes, rush
 from berth.controller.context import Context
 from berth.core import marks
-from berth.kube.resources import JOBS
 from berth.kube.writer import Priority
 
 COLLECTOR_PATIENCE = 10.0
@@ -23,10 +23,16 @@ _MAX_QUEUED = 64  # in the writer, where each costs ten times the memory
 _CHORES = _RELEASE, _DELETE = "release", "delete"
 
 
+@dataclass(slots=True)
+class _Kept:
+    job_path: str
+    paths: dict[str, str] = field(default_factory=dict)  # by the pod's UID, oldest first
+
+
 class Remains:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._paths: dict[str, dict[str, str]] = {}  # by the Job's UID, then the pod's, oldest first
+        self._kept: dict[str, _Kept] = {}  # by the Job's UID
         self._chores: OrderedDict[tuple[str, str], tuple[str, float]] = OrderedDict()  # path, deadline
         self._any = asyncio.Event()
         self._owed = 0  # chores to be done before more pods are made
@@ -65,13 +71,13 @@ class Remains:
     def delete(self, path: str, uid: str) -> None:
         self._add_chore(_DELETE, path, uid)
 
-    def keep(self, job_uid: str, path: str, uid: str) -> None:
+    def keep(self, job_path: str, job_uid: str, path: str, uid: str) -> None:
         exists = job_uid in self._context.scheduler.jobs
-        if job_uid not in self._paths:
-            self._paths[job_uid] = {}
+        if job_uid not in self._kept:
+            self._kept[job_uid] = _Kept(job_path)
             if not exists:
                 self.job_deleted(job_uid)
-        paths = self._paths[job_uid]
+        paths = self._kept[job_uid].paths
         paths[uid] = path
         if exists and len(paths) > self._context.options.keep_pods:
             oldest = next(iter(paths))
@@ -81,11 +87,11 @@ class Remains:
         """Someone has deleted it."""
         uid = pod["metadata"]["uid"]
         self._chores.pop((_DELETE, uid), None)
-        if member := marks.member_of(pod):
-            self._paths.get(member.job_uid, {}).pop(uid, None)
+        if (member := marks.member_of(pod)) and (kept := self._kept.get(member.job_uid)):
+            kept.paths.pop(uid, None)
 
     def job_deleted(self, job_uid: str) -> None:
-        if job_uid in self._paths:
+        if job_uid in self._kept:
             self._context.later(COLLECTOR_PATIENCE, partial(self._start_sweep, job_uid))
 
     def _add_chore(self, chore: str, path: str, uid: str) -> None:
@@ -97,20 +103,16 @@ class Remains:
 
     async def _sweep(self, job_uid: str) -> None:
         """One pod at a time, since a collector that is merely slow will get to the rest."""
-        context, paths = self._context, self._paths.get(job_uid, {})
-        while paths:
-            uid, path = paths.popitem()
+        context, kept = self._context, self._kept.get(job_uid)
+        if kept and kept.paths:
+            job = await pod_writes.read(context, kept.job_path, Priority.TIDY)
+            if job and job["metadata"]["uid"] == job_uid:
+                return  # it is still being deleted, and the end of that brings another sweep
+        while kept and kept.paths:
+            uid, path = kept.paths.popitem()
             pod = await pod_writes.read(context, path, Priority.TIDY)
-            if pod and await self._has_lost_its_job(pod, job_uid):
+            # `--cascade=orphan` takes the owner off each pod before the Job goes, and those pods stay.
+            member = marks.member_of(pod) if pod and "deletionTimestamp" not in pod["metadata"] else None
+            if member and member.job_uid == job_uid:
                 self.delete(path, uid)
-        self._paths.pop(job_uid, None)
-
-    async def _has_lost_its_job(self, pod: Manifest, job_uid: str) -> bool:
-        """`--cascade=orphan` takes the owner off each pod before the Job goes, and those pods stay."""
-        metadata = pod["metadata"]
-        owner = next((each for each in metadata.get("ownerReferences", ()) if each["uid"] == job_uid), None)
-        if owner is None or "deletionTimestamp" in metadata:
-            return False
-        path = JOBS.path(metadata["namespace"], owner["name"])
-        job = await pod_writes.read(self._context, path, Priority.TIDY)
-        return job is None or job["metadata"]["uid"] != job_uid
+        self._kept.pop(job_uid, None)

@@ -35,6 +35,7 @@ class Member(NamedTuple):
     task_index: int
     attempt: int
     rank: int
+    job_name: str
 
 
 def annotations_for(attempt: Attempt, rank: int) -> dict[str, str]:
@@ -91,9 +92,8 @@ def member_of(pod: Manifest) -> Member | None:
             try:
                 annotations = metadata["annotations"]
                 attempt, rank = annotations[names.ATTEMPT_ANNOTATION], annotations[names.MEMBER_ANNOTATION]
-                return Member(
-                    owner["uid"], int(metadata["labels"][names.INDEX_LABEL]), int(attempt), int(rank)
-                )
+                index = metadata["labels"][names.INDEX_LABEL]
+                return Member(owner["uid"], int(index), int(attempt), int(rank), owner["name"])
             except (KeyError, ValueError):
                 return None
     return None
