@@ -152,7 +152,7 @@ Scheduler.schedule = schedule
 
 def test_a_window_that_closes_during_a_pass_is_not_missed(live):
     live.add_node("n1")
-    live.create(manifest("NodeReservation", "repair", nodeSelector={}))
+    live.create(manifest("NodeReservation", "repair", allNodes=True))
     operator = live.start_operator("--holds=0", prelude=SLOW_PASSES)
     live.wait_for(lambda: "deciding" in operator.output())
     window = {"startTime": format_time(time.time()), "duration": "3s"}
