@@ -59,12 +59,37 @@ def test_paths_keep_names_as_text():
             PODS.path("default", name)
 
 
-def test_one_deep_object_does_not_spoil_its_list():
-    deep = b"[" * 5000 + b'"]\\"["' + b"]" * 5000
-    first, second = codec.decode(b'{"items": [{"a": %s, "b": 1}, {"c": "[{"}]}' % deep)["items"]
-    assert (first["b"], second) == (1, {"c": "[{"})
-    with pytest.raises(ValueError):
-        codec.decode(b'{"items": [' + deep[:4000])
+@pytest.mark.parametrize("kind", ["Pod", "Job"])
+@pytest.mark.parametrize("depth", [900, 1100, 50_000])
+def test_one_deep_object_does_not_spoil_its_list(kind, depth):
+    deep = b"[" * depth + b'"]\\"["' + b"]" * depth
+    reply = b'{"items": [{"spec": %s, "status": 1}, {"spec": "[{"}], "metadata": {}}' % deep
+    for first, second in (
+        codec.decode(reply)["items"],
+        [codec.decode_item(kind, item) for item in codec.decode_page(reply).items],
+    ):
+        assert (first["status"], second) == (1, {"spec": "[{"})
+    for decode in (codec.decode, codec.decode_page):
+        with pytest.raises(ValueError):
+            decode(reply[:800])
+
+
+async def test_a_listed_pod_lacks_only_its_managed_fields(cluster):
+    cluster.add_node("n1", simulated=False)
+    pod = pod_manifest("", "n1", labels={"a": "b"}, annotations={"c": "d"})
+    owner = {
+        "apiVersion": "v1",
+        "kind": "Node",
+        "name": "n1",
+        "uid": cluster.get("node", "n1")["metadata"]["uid"],
+    }
+    pod["metadata"] |= {"generateName": "p-", "ownerReferences": [owner], "finalizers": ["example.com/kept"]}
+    name = cluster.create(pod)["metadata"]["name"]
+    cluster.delete("pod", name)
+    (whole,) = cluster.list("pod")
+    del whole["metadata"]["managedFields"]
+    async with connect(kubeconfig=cluster.kubeconfig) as client:
+        assert [page async for page in client.pages(PODS)] == [[whole]]
 
 
 async def test_every_verb(cluster):

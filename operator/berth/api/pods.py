@@ -13,7 +13,7 @@ from berth.api.units import CPU, MEMORY, Amounts, parse_amounts
 def container_requests(container: Manifest) -> Amounts:
     """A limit stands in for a missing request, as it does when a pod is created."""
     resources = container.get("resources") or {}
-    return parse_amounts(resources.get("limits")) | parse_amounts(resources.get("requests"))
+    return parse_amounts((resources.get("limits") or {}) | (resources.get("requests") or {}))
 
 
 def add_up(*amounts: Mapping[str, int]) -> Amounts:
@@ -24,11 +24,12 @@ def add_up(*amounts: Mapping[str, int]) -> Amounts:
     return total
 
 
-def largest(*amounts: Mapping[str, int]) -> Amounts:
-    most: Amounts = {}
-    for part in amounts:
-        for resource, amount in part.items():
-            most[resource] = max(amount, most.get(resource, 0))
+def largest(first: Mapping[str, int], *others: Mapping[str, int]) -> Amounts:
+    most = dict(first)
+    for part in others:
+        if part != most:
+            for resource, amount in part.items():
+                most[resource] = max(amount, most.get(resource, 0))
     return most
 
 
@@ -44,6 +45,7 @@ def requests_of(spec: Manifest, status: Manifest | None = None) -> Amounts:
         )
         for key in ("containerStatuses", "initContainerStatuses")
         for container in (status or {}).get(key) or ()
+        if "resources" in container or "allocatedResources" in container
     }
 
     def requests(container: Manifest) -> Amounts:
@@ -60,9 +62,10 @@ def requests_of(spec: Manifest, status: Manifest | None = None) -> Amounts:
             sidecars = with_sidecars
     if others or init_peak:
         running = largest(add_up(running, *others, sidecars), init_peak)
-    for resource, amount in parse_amounts((spec.get("resources") or {}).get("requests")).items():
-        if resource in (CPU, MEMORY) or resource.startswith("hugepages-"):
-            running[resource] = amount
+    if spec.get("resources"):
+        for resource, amount in parse_amounts(spec["resources"].get("requests")).items():
+            if resource in (CPU, MEMORY) or resource.startswith("hugepages-"):
+                running[resource] = amount
     if spec.get("overhead"):
         running = add_up(running, parse_amounts(spec["overhead"]))
     return {resource: amount for resource, amount in running.items() if amount}

@@ -12,7 +12,6 @@ from berth.kube import resources
 from berth.kube.client import ApiError, Client, Json
 from berth.kube.resources import Resource
 
-PAGE_SIZE = 2000  # fewer round trips than the operator's pages, since someone is waiting
 POLICIES = (resources.NODE_POLICIES, resources.QUEUES, resources.JOB_LIMITS, resources.NODE_RESERVATIONS)
 UNFINISHED_PODS = "status.phase!=Succeeded,status.phase!=Failed"
 _USUAL_NAMESPACES = ("berth-system", names.DEFAULT_STATE_NAMESPACE)
@@ -26,7 +25,7 @@ async def list_all(
 ) -> list[Json]:
     """Each with its kind, which the server leaves out of some lists."""
     found = []
-    async for page in client.pages(resource, namespace, limit=PAGE_SIZE, **selectors):
+    async for page in client.pages(resource, namespace, **selectors):
         for each in page:
             each["metadata"].pop("managedFields", None)
             found.append({"apiVersion": resource.group_version, "kind": resource.kind} | each)

@@ -1,7 +1,7 @@
 """What the operator knows of an attempt's pods, beyond what the core does."""
 
 import asyncio
-import secrets
+import random
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -38,7 +38,7 @@ class Pod:
 @dataclass(slots=True, eq=False)
 class Run:
     attempt: Attempt
-    token: str = field(default_factory=lambda: secrets.token_hex(4))
+    token: str = field(default_factory=lambda: random.randbytes(4).hex())
     pods: list[Pod] = field(default_factory=list)  # by rank
     launching: bool = True
     whole: bool = True  # no member of its gang is missing

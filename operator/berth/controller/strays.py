@@ -42,9 +42,9 @@ class Strays:
                 self._clear_away(pod, member, None)  # a copy that someone has made
             elif _is_whole_and_live(gang):  # to keep them all until the list ends would take gigabytes
                 pods = _by_rank(self._listed.pop(member[:3]))
-                if run := self._adopt(pods):
+                if run := self._adopt(pods, member):
                     self._attempts.catch_up(run, pods)
-        elif run := self._adopt([pod]):
+        elif run := self._adopt([pod], member):
             self._attempts.catch_up(run, [pod])
             self._attempts.give_way(run)
 
@@ -90,8 +90,8 @@ class Strays:
             if not self._attempts.deciding:  # later on, the watch will bring it soon enough
                 self._feed(bound)
 
-    def _adopt(self, pods: list[Manifest]) -> Run | None:
-        member, mark = marks.member_of(pods[0]), marks.mark_of(pods[0])
+    def _adopt(self, pods: list[Manifest], member: marks.Member | None = None) -> Run | None:
+        member, mark = member or marks.member_of(pods[0]), marks.mark_of(pods[0])
         assert member is not None
         job = self._job_of(pods[0], member)
         if job and mark and (attempt := marks.attempt_of(job, pods, time.time())):

@@ -1,9 +1,10 @@
 """What Berth writes on a pod so that anyone, above all a restarted operator, can count it as placed."""
 
-import json
 import sys
 from functools import lru_cache
 from typing import NamedTuple
+
+import orjson
 
 from berth.api import names, pods
 from berth.api.fields import Manifest
@@ -53,7 +54,7 @@ def annotations_for(attempt: Attempt, rank: int) -> dict[str, str]:
     return {
         names.ATTEMPT_ANNOTATION: str(attempt.number),
         names.MEMBER_ANNOTATION: str(rank),
-        names.PLACEMENT_ANNOTATION: json.dumps(mark._asdict(), separators=(",", ":")),
+        names.PLACEMENT_ANNOTATION: orjson.dumps(mark._asdict()).decode(),
     }
 
 
@@ -65,11 +66,7 @@ def mark_of(pod: Manifest) -> Mark | None:
 @lru_cache(maxsize=16)  # each pod's is read several times in a row
 def _read_mark(text: str, bound_to: str | None) -> Mark | None:
     try:
-        written = json.loads(text)
-        charge, counters = (
-            {str(name): min(max(int(amount), 0), MAX_AMOUNT) for name, amount in written[field].items()}
-            for field in ("charge", "counters")
-        )
+        written = orjson.loads(text)
         return Mark(
             node=bound_to or str(written["node"]),
             size=int(written["size"]),
@@ -77,11 +74,16 @@ def _read_mark(text: str, bound_to: str | None) -> Mark | None:
             started=int(written["started"]),
             walltime=max(int(written["walltime"]), 1) if written["walltime"] else None,
             exclusive=written["exclusive"] is True,
-            charge=charge,
-            counters=counters,
+            charge=_amounts(*written["charge"].items()),
+            counters=_amounts(*written["counters"].items()),
         )
-    except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError):
+    except (ValueError, KeyError, TypeError, AttributeError, OverflowError):
         return None
+
+
+@lru_cache(maxsize=256)
+def _amounts(*written: tuple[str, int]) -> Amounts:
+    return shared({name: min(max(int(amount), 0), MAX_AMOUNT) for name, amount in written})
 
 
 def member_of(pod: Manifest) -> Member | None:
@@ -104,7 +106,8 @@ def marked_occupant(pod: Manifest, mark: Mark | None, now: float) -> Occupant:
     occupant = occupant_of(pod, now)
     if mark:
         occupant.node, occupant.exclusive = sys.intern(mark.node), mark.exclusive
-        occupant.amounts = shared(pods.largest(occupant.amounts, mark.charge))
+        if occupant.amounts != mark.charge:
+            occupant.amounts = shared(pods.largest(occupant.amounts, mark.charge))
     return occupant
 
 
@@ -129,7 +132,7 @@ def attempt_of(job: Job, members: list[Manifest], now: float) -> Attempt | None:
             job.submission.user if job.submission else f"namespace:{job.namespace}", job.namespace, mark.queue
         ),
         grant=Grant(requests.get(CPU, 0), requests.get(MEMORY, 0), mark.exclusive, requests),
-        counters=shared(mark.counters),
+        counters=mark.counters,
         started=min(mark.started, now),
         walltime=mark.walltime,
         occupants=[marked_occupant(pod, each, now) for pod, each in zip(members, marks, strict=True)],

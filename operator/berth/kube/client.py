@@ -9,8 +9,9 @@ import contextlib
 import os
 import re
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine
-from typing import Any, Literal
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
+from functools import partial
+from typing import Any, Literal, TypeVar
 from urllib.parse import urlencode
 
 import aiohttp
@@ -18,7 +19,7 @@ import orjson
 from multidict import CIMultiDict
 from yarl import URL
 
-from berth.kube.codec import Json, decode
+from berth.kube.codec import Json, Page, decode, decode_item, decode_page
 from berth.kube.config import Config
 from berth.kube.errors import ApiError, one_line
 from berth.kube.fence import Fence
@@ -31,10 +32,12 @@ __all__ = ["ApiError", "Client", "Json", "connect", "retrying"]
 REQUEST_SECONDS = 30.0
 CONNECT_SECONDS = 10.0
 STARTING_SECONDS = 30.0  # after an outage, in which a refusal is not taken as final
-PAGE_SIZE = 500
+PAGE_SIZE = 2000  # etcd counts all that is left for each page, so small ones cost more
 MAX_CONNECTIONS = 256
 FIELD_MANAGER = "berth"
 
+A = TypeVar("A")
+T = TypeVar("T")
 PatchKind = Literal["merge", "json", "strategic", "apply"]
 Observer = Callable[[str, int, float], None]
 
@@ -149,36 +152,41 @@ class Client:
         metadata_only: bool = False,
         attempts: int = 1,
         **query: Any,
-    ) -> AsyncGenerator[Json]:
-        """Each page of one consistent list, as the server sent it. `attempts` is for each page."""
+    ) -> AsyncGenerator[tuple[str, Iterator[Json]]]:
+        """The version and the items of each page of one consistent list. `attempts` is for each page."""
         path = resource.path(namespace)
         accept = _METADATA_LIST if metadata_only else _JSON
         query = {"limit": PAGE_SIZE} | query
 
-        def fetch() -> Coroutine[Any, Any, Json]:
-            return retrying(lambda: self._call("GET", path, query, accept), attempts)
+        async def fetch_once() -> Page:
+            return self._read(decode_page, await self._exchange("GET", path, query, accept))
 
+        def opened(page: Page) -> tuple[str, Iterator[Json]]:
+            read_item = partial(self._read, partial(decode_item, resource.kind))
+            return page.metadata["resourceVersion"], map(read_item, page.items or ())
+
+        fetch = partial(retrying, fetch_once, attempts)
         page = await fetch()
         # The token carries the version.
         query |= {"resourceVersion": None, "resourceVersionMatch": None}
-        while token := page["metadata"].get("continue"):
+        while token := page.metadata.get("continue"):
             query["continue"] = token
             following = asyncio.create_task(fetch())
             try:
                 # Let the request out, so that the server makes the next page while the caller reads this one.
                 await asyncio.wait([following], timeout=_SENDING_SECONDS)
-                yield page
+                yield opened(page)
                 page = await following
             finally:
                 following.cancel()
-        yield page
+        yield opened(page)
 
     async def pages(
         self, resource: Resource, namespace: str | None = None, **query: Any
     ) -> AsyncGenerator[list[Json]]:
         """The items of each page. With no namespace, those of all namespaces."""
-        async for page in self.lists(resource, namespace, **query):
-            yield page.get("items") or []
+        async for _, items in self.lists(resource, namespace, **query):
+            yield list(items)
 
     async def stream(
         self,
@@ -219,6 +227,17 @@ class Client:
         body: object = None,
         content_type: str = _JSON,
     ) -> Json:
+        return self._read(decode, await self._exchange(verb, path, query, accept, body, content_type))
+
+    async def _exchange(
+        self,
+        verb: str,
+        path: str,
+        query: dict[str, Any],
+        accept: str,
+        body: object = None,
+        content_type: str = _JSON,
+    ) -> bytes:
         data = None if body is None else _encode(body)
         await self._freshen()
         fence = self._fence if verb != "GET" else None
@@ -243,8 +262,11 @@ class Client:
                     self._on_warning(one_line(re.sub(r"\\(.)", r"\1", text)))
         if status >= 300:
             raise self._refusal(path, response, reply)
+        return reply
+
+    def _read(self, parse: Callable[[A], T], reply: A) -> T:
         try:
-            return decode(reply)
+            return parse(reply)
         except ValueError as error:
             raise ApiError(0, "BadReply", f"{self.config.server} did not answer as an API server") from error
 

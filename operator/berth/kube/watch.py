@@ -9,7 +9,7 @@ import contextlib
 import logging
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from berth.kube.client import Client
@@ -115,19 +115,19 @@ class Mirror:
         started = time.monotonic()
         gone = set(self._versions)
         # Changes wait for the deletions, so that a name made again is never there twice.
-        # The first list has none, and so needs no more memory than a page.
+        # The first list has none, and so keeps no object.
         changed: list[Json] = []
+
+        def note(obj: Json) -> None:
+            uid = obj["metadata"]["uid"]
+            gone.discard(uid)
+            if self._versions.get(uid) != obj["metadata"]["resourceVersion"]:
+                (changed.append if gone else self._change)(obj)
+
         pages = self._client.lists(self.resource, self._namespace, attempts=attempts, **self._query)
         async for page in pages:
-            for obj in page.get("items") or ():
-                uid = obj["metadata"]["uid"]
-                gone.discard(uid)
-                if self._versions.get(uid) != obj["metadata"]["resourceVersion"]:
-                    changed.append(obj)
-            if not gone:
-                await _in_batches(self._change, changed)
-                changed = []
-            version = page["metadata"]["resourceVersion"]
+            version, items = page
+            await _in_batches(note, items)
         await _in_batches(self._delete, list(gone))
         await _in_batches(self._change, changed)
         self._resume_from = version
@@ -197,7 +197,7 @@ class Mirror:
             log.exception("cannot handle the deletion of %s %s", self.resource.kind, uid)
 
 
-async def _in_batches(handle: Callable[[Any], None], items: list[Any]) -> None:
+async def _in_batches(handle: Callable[[Any], None], items: Iterable[Any]) -> None:
     for count, item in enumerate(items, 1):
         handle(item)
         if count % BATCH == 0:
