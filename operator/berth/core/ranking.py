@@ -84,34 +84,37 @@ def best_rows(rows: Rows, order: list[Criterion], count: int) -> list[int]:
         scores = [-each.scores(rows) if each.highest_wins else each.scores(rows) for each in reversed(order)]
         return [int(row) for row in rows[np.lexsort([rows, *scores])[:count]]]
     for criterion in order:
-        rows = _leaders(rows, criterion)
+        rows, _ = _leaders(rows, criterion)
         if len(rows) == 1:
             break
     return [int(rows[0])]
 
 
-def _leaders(rows: Rows, criterion: Criterion) -> Rows:
+def _leaders(rows: Rows, criterion: Criterion) -> tuple[Rows, float]:
+    """Those with the best score, and that score."""
     scores = criterion.scores(rows)
-    best = scores[scores.argmax() if criterion.highest_wins else scores.argmin()]
-    leaders: Rows = rows.compress(scores == best)
-    return leaders
+    best = scores.item(scores.argmax() if criterion.highest_wins else scores.argmin())
+    return rows[scores == best], best
 
 
 def best_with_reasons(rows: Rows, order: list[Criterion], nodes: list[Node]) -> tuple[int, Manifest]:
     """The best row, and a status.Choice that says what set it above the next."""
-    candidates, rivals, compared = len(rows), rows, 0
-    while len(rows) > 1 and compared < len(order):
-        rivals, rows = rows, _leaders(rows, order[compared])
-        compared += 1
+    candidates, rivals, keys = len(rows), rows, []
+    for criterion in order:
+        if len(rows) == 1:
+            break
+        rivals, (rows, score) = rows, _leaders(rows, criterion)
+        shown = criterion.show(score)
+        keys.append({"name": criterion.name, "chosen": shown, "runnerUp": shown})
     best = int(rows[0])
     choice: Manifest = {"node": nodes[best].name, "candidates": candidates}
     if candidates == 1:
         return best, choice
-    by_name = len(rows) > 1
-    second = int(rows[1]) if by_name else best_rows(rivals[rivals != best], order[compared - 1 :], 1)[0]
-    pair = np.array([best, second])
-    keys = [(each.name, *map(each.show, each.scores(pair).tolist())) for each in order[:compared]]
-    if by_name:
-        keys.append(("name", nodes[best].name, nodes[second].name))
-    written = [dict(zip(("name", "chosen", "runnerUp"), key, strict=True)) for key in keys]
-    return best, choice | {"runnerUp": nodes[second].name, "keys": written}
+    if len(rows) > 1:
+        second = int(rows[1])
+        keys.append({"name": "name", "chosen": nodes[best].name, "runnerUp": nodes[second].name})
+    else:
+        decisive, *rest = order[len(keys) - 1 :]
+        seconds, score = _leaders(rivals[rivals != best], decisive)
+        second, keys[-1]["runnerUp"] = best_rows(seconds, rest, 1)[0], decisive.show(score)
+    return best, choice | {"runnerUp": nodes[second].name, "keys": keys}
