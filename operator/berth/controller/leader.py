@@ -2,12 +2,13 @@
 
 import asyncio
 import contextlib
-import gc
 import logging
 import time
+from collections.abc import Iterable
 from functools import partial
 
 from berth.api.fields import Manifest
+from berth.controller import memory
 from berth.controller.attempts import Attempts
 from berth.controller.context import Context, Options
 from berth.controller.events import Events
@@ -35,9 +36,6 @@ _GATHER_SECONDS = 0.05  # between passes in a burst, since pods cost less in bat
 _FLUSH_SECONDS = 3.0
 _HOUSEKEEPING_SECONDS = 1.0
 _STATE_SECONDS = 2.0
-# Fewer young collections than by default, for bursts of watch events, and as many full ones, since ended
-# attempts are cycles.
-_GC_THRESHOLDS = (5000, 1, 1)
 
 log = logging.getLogger(__name__)
 
@@ -94,23 +92,20 @@ class Leader:
         finally:
             context.over, context.metrics.scheduler = True, None
             await context.writer.close()
-            gc.unfreeze()
-            gc.enable()
+            memory.end_term()
 
     async def _start(self, group: asyncio.TaskGroup) -> None:
         started = time.monotonic()
-        gc.disable()  # searching each page of a list for cycles would cost three times as much as parsing it
+        memory.start_loading()
         await self._state.load()
-        # A pod is understood by its Job and its node, so pods come last.
-        for mirrors in (self._mirrors, [self._pod_mirror]):
-            self._tasks += [group.create_task(mirror.run()) for mirror in mirrors]
-            for mirror in mirrors:
-                await mirror.listed.wait()
+        self._tasks += [group.create_task(mirror.run()) for mirror in self._mirrors]
+        # A pod is understood by its Job and its node.
+        await _listed(each for each in self._mirrors if each.resource in (resources.JOBS, resources.NODES))
+        self._tasks.append(group.create_task(self._pod_mirror.run()))
+        await _listed([self._pod_mirror, *self._mirrors])
         await self._pods.settled()
         self._reports.start()
-        gc.freeze()  # what was just loaded is mostly here to stay, and need not be searched for cycles
-        gc.set_threshold(*_GC_THRESHOLDS)
-        gc.enable()
+        memory.end_loading()
         scheduler = self._context.metrics.scheduler = self._scheduler
         counts = len(scheduler.cluster.facts), len(scheduler.jobs), len(scheduler.running.attempts)
         log.info(
@@ -120,7 +115,7 @@ class Leader:
         )
         self._deciding = True
         beside = self._events.run(), self._attempts.remains.run(), self._keep_house(), self._keep_state()
-        self._tasks += map(group.create_task, beside)
+        self._tasks += map(group.create_task, (*beside, memory.give_back()))
         await self._decide()
 
     async def _decide(self) -> None:
@@ -176,7 +171,7 @@ class Leader:
         while True:
             await asyncio.sleep(_HOUSEKEEPING_SECONDS)
             self._taints.follow_holds()
-            self._reports.refresh(self._changed_at)
+            await self._reports.refresh(self._changed_at)
 
     async def _keep_state(self) -> None:
         while True:
@@ -219,3 +214,8 @@ class Leader:
         else:
             self._scheduler.remove_object(resource.kind, namespace, name)
         self._context.news.set()
+
+
+async def _listed(mirrors: Iterable[Mirror]) -> None:
+    for mirror in mirrors:
+        await mirror.listed.wait()

@@ -31,8 +31,10 @@ REPORT_INTERVAL = 1.0
 DIAGNOSIS_INTERVAL = 10.0  # before a diagnosis with the same reason is worked out again
 REFRESHES_PER_SECOND = 20
 _LOOKED_AT_PER_SECOND = 2000
+_LOOKED_AT_IN_A_ROW = 50
 _DIAGNOSIS_PAUSE = 4  # times its cost, which bounds the share of time that diagnoses take
 _WRITERS = {Priority.RECORD: 16, Priority.REPORT: 4}
+_PLACEMENT_SECONDS = 0.01  # a head start for pods that are being created
 _RETRY_SECONDS = 10.0
 _NO_ROOM = (Reason.RESOURCES, Reason.UNSATISFIABLE)
 _NEEDS_ATTENTION = frozenset(Reason) - {Reason.RESOURCES, Reason.LIMIT, Reason.DEPENDENCY, Reason.RESERVATION}
@@ -116,16 +118,16 @@ class Reports:
             self._events.post(job, *what.split(": ", 1), warning=True)
         self.changed(job)
 
-    def refresh(self, last_change: float) -> None:
+    async def refresh(self, last_change: float) -> None:
         """Look at some waiting jobs, and report those whose reason, estimate or numbers are stale."""
         scheduler, now, budget = self._scheduler, time.monotonic(), REFRESHES_PER_SECOND
         if not self._rota:
             self._rota.extend(job for job in scheduler.jobs.values() if job.batches and not job.state)
         holders = [hold.line.batches[0].job for hold in scheduler.holds.all if hold.line.batches]
-        for job in (
-            *holders,
-            *(self._rota.popleft() for _ in range(min(len(self._rota), _LOOKED_AT_PER_SECOND))),
-        ):
+        due = [self._rota.popleft() for _ in range(min(len(self._rota), _LOOKED_AT_PER_SECOND))]
+        for count, job in enumerate((*holders, *due), 1):
+            if count % _LOOKED_AT_IN_A_ROW == 0:
+                await asyncio.sleep(0)
             sheet = self._sheets.get(job)
             if sheet is None or sheet.due or job.state or not job.waiting:
                 continue
@@ -144,6 +146,8 @@ class Reports:
             sheet = self._sheets[job]
             if priority is Priority.REPORT and sheet.due:
                 await self._context.rush.give_way()
+                if self._context.writer.active(Priority.PLACE):
+                    await asyncio.sleep(_PLACEMENT_SECONDS)
                 if job.waiting and (pause := self._no_diagnosis_before - time.monotonic()) > 0:
                     await asyncio.sleep(pause)
             if sheet.busy or not sheet.due:

@@ -53,6 +53,9 @@ class Writer:
         """Background tasks that have not ended."""
         return len(self._tasks)
 
+    def active(self, priority: Priority) -> int:
+        return self._active[priority]
+
     def waiting(self, priority: Priority) -> int:
         return len(self._queues[priority])
 
