@@ -53,14 +53,12 @@ def command(
         if follow:
             await logs.follow()
         if not (logs.followed if follow else await logs.read()):
-            narrowed = any(value is not None for option, value in chosen.items() if option != "tail")
-            cause = (
-                "none that these options select has started"
-                if narrowed
-                else "they have been deleted, or never started"
-                if jobs.has_ended(job) or follow
-                else "none has started; --follow waits for them"
-            )
+            if any(value is not None for option, value in chosen.items() if option != "tail"):
+                cause = "none that these options select has started"
+            elif jobs.has_ended(job) or follow:
+                cause = "they have been deleted, or never started"
+            else:
+                cause = "none has started; --follow waits for them"
             raise BerthError(f"no output from the pods of job {name}: {cause}")
 
     talk(kubeconfig, context, read)

@@ -10,10 +10,8 @@ from berth.client import jobs
 from berth.client.changes import together
 from berth.kube import resources
 from berth.kube.client import ApiError, Client, Json
-from berth.kube.resources import Resource
+from berth.kube.resources import POLICIES, UNFINISHED_PODS, Resource
 
-POLICIES = (resources.NODE_POLICIES, resources.QUEUES, resources.JOB_LIMITS, resources.NODE_RESERVATIONS)
-UNFINISHED_PODS = "status.phase!=Succeeded,status.phase!=Failed"
 _USUAL_NAMESPACES = ("berth-system", names.DEFAULT_STATE_NAMESPACE)
 _LIVE_SECONDS = 60
 

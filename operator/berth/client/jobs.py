@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from berth.client.changes import Change, changes
 from berth.errors import BerthError
 from berth.kube.client import ApiError, Client, Json, retrying
-from berth.kube.resources import JOBS
+from berth.kube.resources import JOBS, is_plain
 
 ENDED = ("Succeeded", "Failed", "Cancelled")  # status.ENDED, which would load pydantic
 _ATTEMPTS = 3
@@ -84,8 +84,7 @@ def watch(
 
 
 def name_selector(names: Sequence[str]) -> str | None:
-    is_plain = len(names) == 1 and names[0].replace("-", "").replace(".", "").isalnum()
-    return f"metadata.name={names[0]}" if is_plain else None
+    return f"metadata.name={names[0]}" if len(names) == 1 and is_plain(names[0]) else None
 
 
 @contextlib.contextmanager
@@ -93,6 +92,6 @@ def _named(namespace: str, name: str) -> Iterator[None]:
     try:
         yield
     except ApiError as error:
-        if error.status == 404 and error.reason != "MissingCRDs":
+        if error.gone:
             raise NoSuchJob(namespace, name) from None
         raise

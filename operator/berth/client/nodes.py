@@ -9,7 +9,7 @@ from berth.api import names
 from berth.api.fields import nearest
 from berth.api.units import CPU, MEMORY, PODS, format_time
 from berth.client.changes import together
-from berth.client.cluster import UNFINISHED_PODS, list_all, state_if_readable
+from berth.client.cluster import list_all, state_if_readable
 from berth.core import marks
 from berth.core.ads import Author, bind, is_gpu
 from berth.core.nodes import Node
@@ -74,14 +74,11 @@ class Farm:
             )
 
         taints = [taint for taint in facts.taints if not taint.key.endswith("/unschedulable")]
+        state = "Cordoned" if len(taints) < len(facts.taints) else "Ready"
         gpus = [use(resource) for resource in room if is_gpu(resource)]
         return {
             "name": node.name,
-            "state": "NotReady"
-            if not facts.ready
-            else "Cordoned"
-            if len(taints) < len(facts.taints)
-            else "Ready",
+            "state": state if facts.ready else "NotReady",
             CPU: use(CPU, 1000),
             "memoryBytes": use(MEMORY),
             "gpus": {part: sum(each[part] for each in gpus) for part in ("used", "total")},
@@ -108,7 +105,7 @@ async def read_farm(client: Client, name: str | None = None, labels: str | None 
         nodes(),
         list_all(client, resources.NODE_POLICIES),
         list_all(client, resources.NODE_RESERVATIONS),
-        list_all(client, resources.PODS, fieldSelector=f"{UNFINISHED_PODS},{_on_node(name)}"),
+        list_all(client, resources.PODS, fieldSelector=f"{resources.UNFINISHED_PODS},{_on_node(name)}"),
     )
     scheduler, now = Scheduler(), time.time()
     restored = restore_nodes(scheduler, (each for part in listed for each in part), now)
@@ -124,8 +121,7 @@ async def read_farm(client: Client, name: str | None = None, labels: str | None 
 
 
 def _on_node(name: str | None) -> str:
-    is_plain = name and name.replace("-", "").replace(".", "").isalnum()
-    return f"spec.nodeName={name}" if is_plain else "spec.nodeName!="
+    return f"spec.nodeName={name}" if name and resources.is_plain(name) else "spec.nodeName!="
 
 
 def _job_of(pod: Json) -> Json:

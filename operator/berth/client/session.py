@@ -119,9 +119,8 @@ class Berth:
 
     def forecast(self, spec: JobSpec, name: str = "job") -> Forecast:
         """What would happen if the job were submitted now, as `berth why -f` tells it."""
-        return self._run(forecast(self._client, self.namespace, [job_manifest(spec, name=name)], Settings()))[
-            0
-        ]
+        manifests = [job_manifest(spec, name=name)]
+        return self._run(forecast(self._client, self.namespace, manifests, Settings()))[0]
 
     def logs(self, job: Job | str, index: int | None = None) -> str:
         """What the job's pods have printed so far, in the order of task, attempt and rank."""

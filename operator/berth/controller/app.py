@@ -16,13 +16,13 @@ from berth.api.fields import InvalidError
 from berth.api.policies import POLICY_SPECS
 from berth.controller.context import Options
 from berth.controller.hosting import kopf_settings, logged_in_registry, run_kopf
-from berth.controller.leader import POLICIES, Leader
+from berth.controller.leader import Leader
 from berth.controller.metrics import Metrics
 from berth.core.record import MAX_MESSAGE, condition
 from berth.errors import BerthError
 from berth.kube.client import ApiError, Client, retrying
 from berth.kube.lease import Lease
-from berth.kube.resources import JOBS, LEASES
+from berth.kube.resources import JOBS, LEASES, POLICIES
 
 _WEBHOOK = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/berth"
 _FIRST_TRIES = 8

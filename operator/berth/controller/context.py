@@ -8,7 +8,7 @@ from berth.controller.metrics import Metrics
 from berth.controller.rush import Rush
 from berth.core.scheduler import Scheduler
 from berth.core.settings import Settings
-from berth.kube.client import ApiError, Client
+from berth.kube.client import Client
 from berth.kube.writer import Writer
 
 
@@ -36,9 +36,6 @@ class Context:
         return asyncio.get_running_loop().call_later(seconds, lambda: self.over or action())
 
 
-def is_gone(error: ApiError) -> bool:
-    return error.status == 404 and error.reason != "MissingCRDs"
-
-
-def backoff(failures: int, most: float) -> float:
+def doubling(failures: int, most: float) -> float:
+    """1, 2, 4 and so on."""
     return float(min(2 ** min(failures - 1, 20), most))

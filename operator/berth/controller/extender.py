@@ -22,7 +22,7 @@ from berth.core.effort import Deferred
 from berth.core.foreign import ForeignPod, is_exempt
 from berth.errors import BerthError
 from berth.kube.client import Client, Json
-from berth.kube.resources import NAMESPACES, PODS
+from berth.kube.resources import NAMESPACES, PODS, UNFINISHED_PODS
 from berth.kube.watch import Mirror
 
 EXEMPT_LABEL = names.PREFIX + "extender"  # on a namespace, with the value "ignore"
@@ -69,7 +69,7 @@ class Extender(Picture):
         self._exempt: dict[str, str] = {}  # namespaces, by uid
         if client.config.context is None:  # in a pod, so a policy must not keep this from coming back
             self._exempt["own"] = client.namespace
-        running = "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed"
+        running = f"spec.nodeName!=,{UNFINISHED_PODS}"
         self.mirrors += [
             Mirror(client, PODS, self._set_pod, self._remove_pod, fieldSelector=running),
             Mirror(

@@ -7,7 +7,7 @@ from functools import partial
 from berth.api import names
 from berth.api.fields import Manifest
 from berth.controller.attempts import Attempts
-from berth.controller.context import Context, is_gone
+from berth.controller.context import Context
 from berth.controller.reports import Reports
 from berth.core.jobs import Job
 from berth.kube.client import ApiError
@@ -68,5 +68,5 @@ class JobFeed:
                 Priority.RECORD, lambda: client.delete(path, options, metadata_only=True)
             )
         except ApiError as error:
-            if error.status != 409 and not is_gone(error):
+            if error.status != 409 and not error.gone:
                 raise

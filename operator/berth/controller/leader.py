@@ -22,11 +22,10 @@ from berth.controller.taints import Taints
 from berth.core.scheduler import SURROUNDINGS, TICK, Scheduler
 from berth.kube import resources
 from berth.kube.client import Client
-from berth.kube.resources import Resource
+from berth.kube.resources import POLICIES, Resource
 from berth.kube.watch import Mirror
 from berth.kube.writer import Priority
 
-POLICIES = (resources.NODE_POLICIES, resources.QUEUES, resources.JOB_LIMITS, resources.NODE_RESERVATIONS)
 _OTHERS = (resources.NAMESPACES, resources.PVCS, resources.PVS, resources.STORAGE_CLASSES)
 
 PODS_PER_PASS = 128

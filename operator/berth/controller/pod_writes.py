@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 
 from berth.api import names
 from berth.api.fields import Manifest
-from berth.controller.context import Context, backoff, is_gone
+from berth.controller.context import Context, doubling
 from berth.kube.client import ApiError
 from berth.kube.writer import Priority
 
@@ -27,11 +27,11 @@ async def _insist(
         try:
             return await context.writer.send(priority, request)
         except ApiError as error:
-            if is_gone(error) or error.status == 409 or "metadata.uid" in error.message:
+            if error.gone or error.status == 409 or "metadata.uid" in error.message:
                 return error
             log.warning("a request was refused, and will be tried again: %s", error)
             context.metrics.errors.labels("status").inc()
-        await asyncio.sleep(backoff(refusals, _MAX_PAUSE))
+        await asyncio.sleep(doubling(refusals, _MAX_PAUSE))
     raise AssertionError("unreachable")
 
 

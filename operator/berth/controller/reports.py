@@ -17,7 +17,7 @@ from berth.api.fields import Manifest
 from berth.api.status import Reason, State
 from berth.api.units import format_time
 from berth.controller import pod_writes
-from berth.controller.context import Context, is_gone
+from berth.controller.context import Context
 from berth.controller.events import Events
 from berth.controller.turns import Turns
 from berth.core import record
@@ -273,7 +273,7 @@ class Reports:
                 ),
             )
         except ApiError as error:
-            if error.status != 409 and not is_gone(error):
+            if error.status != 409 and not error.gone:
                 raise
             sheet.reason = None  # so that the next refresh tries again
             return

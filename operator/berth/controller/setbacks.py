@@ -5,7 +5,7 @@ from collections import defaultdict
 from functools import partial
 
 from berth.api.status import Reason
-from berth.controller.context import Context, backoff
+from berth.controller.context import Context, doubling
 from berth.controller.runs import JobNotes
 from berth.core.demand import Refused
 from berth.core.jobs import Job
@@ -43,7 +43,7 @@ class Setbacks:
         notes.setbacks += 1
         job.obstacle = obstacle = _obstacle(job, setback.message, setback.invalid)
         self._scheduler.rejudge(job)
-        seconds = first_pause * backoff(notes.setbacks, max(MAX_PAUSE / first_pause, _MAX_GROWTH))
+        seconds = first_pause * doubling(notes.setbacks, max(MAX_PAUSE / first_pause, _MAX_GROWTH))
         self._context.later(seconds, partial(self._lift, job, obstacle))
 
     def rest(self, node: str) -> None:
@@ -51,7 +51,7 @@ class Setbacks:
         self._context.metrics.errors.labels("kubelet").inc()
         self._refusals[node] = self._refusals.get(node, 0) + 1
         self._scheduler.cluster.set_resting(node, True)
-        self._context.later(backoff(self._refusals[node], MAX_REST), partial(self._wake, node))
+        self._context.later(doubling(self._refusals[node], MAX_REST), partial(self._wake, node))
 
     def started(self, job: Job, node: str) -> None:
         self.forget_node(node)

@@ -9,7 +9,7 @@ import orjson
 from berth.api import names
 from berth.api.fields import Manifest
 from berth.controller import pod_writes
-from berth.controller.context import Context, is_gone
+from berth.controller.context import Context
 from berth.core.saved_state import read_state
 from berth.kube.client import ApiError
 from berth.kube.resources import CONFIG_MAPS
@@ -82,7 +82,7 @@ class State:
                 Priority.REPORT, lambda: client.patch(self._path, {"data": data}, metadata_only=True), 2
             )
         except ApiError as error:
-            if not is_gone(error):
+            if not error.gone:
                 raise
             body = {"metadata": {"name": names.STATE_NAME}, "data": data}
             await send(

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from berth.api import names
 from berth.api.fields import Manifest
 from berth.controller import pod_writes
-from berth.controller.context import Context, is_gone
+from berth.controller.context import Context
 from berth.kube.client import ApiError
 from berth.kube.resources import NODES
 from berth.kube.writer import Priority
@@ -95,7 +95,7 @@ class Taints:
         try:
             return await self._context.writer.send(Priority.RECORD, lambda: client.patch(path, patch))
         except ApiError as error:
-            if error.status != 409 and not is_gone(error):
+            if error.status != 409 and not error.gone:
                 raise
         return await pod_writes.read(self._context, path)
 

@@ -212,9 +212,8 @@ def with_memory_limit(demand: Demand, ratio: Ratio, size: PodSize, plain: bool) 
     helpers = size.unmetered * HELPER_MEMORY
     beside = pods.add_up(dict(demand.beside), {MEMORY: helpers})
     unnamed = demand.memory + helpers == beside[MEMORY]
-    memory = max(
-        demand.memory + helpers, dict(size.floor).get(MEMORY, 0)
-    )  # an init container is no way round
+    # An init container is no way round.
+    memory = max(demand.memory + helpers, dict(size.floor).get(MEMORY, 0))
     if unnamed or demand.all_memory:
         memory = max(memory, ratio.default * demand.cpu.low // CORE, beside[MEMORY] + LEAST_MEMORY)
     return replace(

@@ -24,10 +24,8 @@ class Lineup:
         self.filled = bytearray()  # by slot, like the next
         self.unseen = bytearray()  # lines that have had no turn
         self.needs = Needs()
-        self.young: tuple[list[tuple[float, int]], ...] = (
-            [],
-            [],
-        )  # by `whole_node`: not overdue, oldest first
+        # The lines that are not overdue, oldest first, by `whole_node`.
+        self.young: tuple[list[tuple[float, int]], ...] = ([], [])
         self._young_as: dict[int, tuple[bool, tuple[float, int]]] = {}
         self._free_slots: list[int] = []
 

@@ -91,11 +91,9 @@ class Needs:
         least = line.shape.least.amounts
         return (
             *(least.get(CPU, 0), least.get(MEMORY, 0), line.size, line.shape.queue.priority),
-            *(
-                self.users.add(line.owner.user),
-                self.families.add(_family(line)),
-                self.purses.add(_purse(line)),
-            ),
+            self.users.add(line.owner.user),
+            self.families.add(_family(line)),
+            self.purses.add(_purse(line)),
         )
 
 
@@ -109,12 +107,10 @@ def _family(line: Line) -> Hashable:
     formulas = (test.formula for test in shape.tests if test.formula not in shape.grant_tests)
     return (
         *((each.identity, ad_key(shape.ad, each.job_names)) for each in formulas),
-        *(
-            *other_amounts(shape.least.amounts).items(),
-            *shape.reservations,
-            shape.demand.exclusive,
-            line.size,
-        ),
+        *other_amounts(shape.least.amounts).items(),
+        *shape.reservations,
+        shape.demand.exclusive,
+        line.size,
     )
 
 

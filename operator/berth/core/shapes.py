@@ -72,22 +72,11 @@ def _as_a_pod(submission: Submission) -> Hashable:
 class Shape:
     # There may be one for each of 100,000 waiting jobs.
     __slots__ = (
-        *(
-            "__weakref__",
-            "_request",
-            "policy",
-            "terms",
-            "cluster",
-            "queue",
-            "ad",
-            "rules",
-            "demand",
-            "counters",
-        ),
+        *("__weakref__", "_request", "policy", "terms", "cluster", "queue", "ad", "rules", "demand"),
         *("limits", "submission", "situation", "gated", "least", "elastic", "share", "reservations", "tests"),
         *("keys", "own_expressions", "scarce", "_bare_own_names", "grant_tests", "changing_tests", "timed"),
         *("_fixed_tests", "_terms", "_mask", "_matching", "_matched_at", "_layout", "_full_at", "offers"),
-        *("_grant_inputs", "criteria"),
+        *("_grant_inputs", "criteria", "counters"),
     )
 
     def __init__(

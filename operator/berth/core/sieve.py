@@ -94,9 +94,8 @@ class Sieve:
     def _matching(self, line: Line, *, when_empty: bool) -> Rows:
         shape, cluster = line.shape, self._cluster
         among = cluster.empty if shape.demand.exclusive and not when_empty else np.ones_like(cluster.empty)
-        rows = cluster.with_room(other_amounts(shape.least.amounts), among, when_empty=when_empty).nonzero()[
-            0
-        ]
+        roomy = cluster.with_room(other_amounts(shape.least.amounts), among, when_empty=when_empty)
+        rows = roomy.nonzero()[0]
         for test in shape.tests:
             if len(rows) and test.formula not in shape.grant_tests:
                 rows = rows[shape.term(test.formula, when_empty=when_empty).values(rows) > 0]

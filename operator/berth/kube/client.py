@@ -218,16 +218,8 @@ class Client:
         except _NO_REPLY as error:
             raise self._no_reply(error) from error
 
-    async def _call(
-        self,
-        verb: str,
-        path: str,
-        query: dict[str, Any],
-        accept: str,
-        body: object = None,
-        content_type: str = _JSON,
-    ) -> Json:
-        return self._read(decode, await self._exchange(verb, path, query, accept, body, content_type))
+    async def _call(self, verb: str, path: str, query: dict[str, Any], accept: str, *content: Any) -> Json:
+        return self._read(decode, await self._exchange(verb, path, query, accept, *content))
 
     async def _exchange(
         self,

@@ -63,6 +63,11 @@ class ApiError(BerthError):
         """Whether the same request may succeed later. A 401 may: credentials are read again after one."""
         return self.status in (0, 401, 408, 429) or self.status >= 500
 
+    @property
+    def gone(self) -> bool:
+        """Whether the object does not exist, though its kind does."""
+        return self.status == 404 and self.reason != "MissingCRDs"
+
     @classmethod
     def from_status(cls, status: dict[str, Any]) -> "ApiError":
         details = status.get("details") or {}

@@ -29,6 +29,11 @@ class Resource:
         return f"{path}/{sub}" if sub else path
 
 
+def is_plain(name: str) -> bool:
+    """Whether a field selector can take the name as it is."""
+    return name.replace("-", "").replace(".", "").isalnum()
+
+
 def _segment(name: str) -> str:
     # These would address the whole collection, or something else again.
     if name in ("", ".", "..") or "/" in name:
@@ -53,3 +58,6 @@ NODE_POLICIES = Resource(BERTH_GROUP_VERSION, "nodepolicies", "NodePolicy", Fals
 QUEUES = Resource(BERTH_GROUP_VERSION, "queues", "Queue", False)
 JOB_LIMITS = Resource(BERTH_GROUP_VERSION, "joblimits", "JobLimit", False)
 NODE_RESERVATIONS = Resource(BERTH_GROUP_VERSION, "nodereservations", "NodeReservation", False)
+POLICIES = (NODE_POLICIES, QUEUES, JOB_LIMITS, NODE_RESERVATIONS)
+
+UNFINISHED_PODS = "status.phase!=Succeeded,status.phase!=Failed"  # a field selector

@@ -12,13 +12,13 @@ import kopf
 
 from berth.api import names
 from berth.controller.admission.judge import ForbiddenError, Judge, check_policy
-from berth.controller.admission.picture import POLICIES, Picture
+from berth.controller.admission.picture import Picture
 from berth.controller.admission.server import REQUEST, Server
 from berth.controller.hosting import kopf_settings, logged_in_registry, run_kopf
 from berth.errors import BerthError
 from berth.kube.client import ApiError, Client
 from berth.kube.errors import one_line
-from berth.kube.resources import JOBS
+from berth.kube.resources import JOBS, POLICIES
 
 MAX_WARNINGS = 10
 

@@ -9,10 +9,9 @@ from berth.api.fields import Manifest
 from berth.api.job import parse_job
 from berth.core.scheduler import Review, Scheduler
 from berth.kube.client import ApiError, Client
-from berth.kube.resources import JOB_LIMITS, NODE_POLICIES, NODE_RESERVATIONS, NODES, QUEUES, Resource
+from berth.kube.resources import NODES, POLICIES, Resource
 from berth.kube.watch import Mirror
 
-POLICIES = (NODE_POLICIES, QUEUES, JOB_LIMITS, NODE_RESERVATIONS)
 CATCH_UP_SECONDS = 3.0
 _POLL_SECONDS = 0.01
 
