@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import Iterable
 from functools import partial
 
 from berth.api.fields import Manifest
@@ -19,14 +18,14 @@ from berth.controller.pod_feed import PodFeed
 from berth.controller.reports import Reports
 from berth.controller.state import State
 from berth.controller.taints import Taints
-from berth.core.scheduler import SURROUNDINGS, TICK, Scheduler
+from berth.core.scheduler import TICK, Scheduler
 from berth.kube import resources
 from berth.kube.client import Client
 from berth.kube.resources import POLICIES, Resource
 from berth.kube.watch import Mirror
 from berth.kube.writer import Priority
 
-_OTHERS = (resources.NAMESPACES, resources.PVCS, resources.PVS, resources.STORAGE_CLASSES)
+_SURROUNDINGS = (resources.NAMESPACES, resources.PVCS, resources.PVS, resources.STORAGE_CLASSES)
 
 PODS_PER_PASS = 128
 STALL_SECONDS = 300.0  # without a turn of the loop, after which the process is unhealthy
@@ -51,20 +50,14 @@ class Leader:
         self._pods = PodFeed(context, self._attempts, self._reports)
         self._state = State(context)
         self._names: dict[str, tuple[str | None, str]] = {}  # by UID, since a deletion may tell no more
-        self._pod_mirror = Mirror(
-            client, resources.PODS, self._pods.on_change, self._pods.on_delete, self._pods.on_listed
+        jobs = Mirror(client, resources.JOBS, self._jobs.on_change, self._jobs.on_delete)
+        nodes, *others = (
+            Mirror(client, each, partial(self._on_change, each), partial(self._on_delete, each))
+            for each in (resources.NODES, *POLICIES, *_SURROUNDINGS)
         )
-        self._mirrors = [
-            Mirror(client, resources.JOBS, self._jobs.on_change, self._jobs.on_delete),
-            *(
-                Mirror(client, each, partial(self._on_change, each), partial(self._on_delete, each))
-                for each in (
-                    resources.NODES,
-                    *POLICIES,
-                    *(each for each in _OTHERS if each.kind in SURROUNDINGS),
-                )
-            ),
-        ]
+        handlers = self._pods.on_change, self._pods.on_delete, self._pods.on_listed
+        pods = Mirror(client, resources.PODS, *handlers, after=(jobs, nodes))  # which give a pod its meaning
+        self._mirrors = [jobs, nodes, pods, *others]
         self._tasks: list[asyncio.Task[None]] = []
         self._deciding = False
         self._picture: object = None  # of what diagnoses read, as of the last pass
@@ -72,7 +65,7 @@ class Leader:
 
     @property
     def watching(self) -> bool:
-        return all(mirror.healthy for mirror in (self._pod_mirror, *self._mirrors))
+        return all(mirror.healthy for mirror in self._mirrors)
 
     @property
     def stalled(self) -> bool:
@@ -98,10 +91,8 @@ class Leader:
         memory.start_loading()
         await self._state.load()
         self._tasks += [group.create_task(mirror.run()) for mirror in self._mirrors]
-        # A pod is understood by its Job and its node.
-        await _listed(each for each in self._mirrors if each.resource in (resources.JOBS, resources.NODES))
-        self._tasks.append(group.create_task(self._pod_mirror.run()))
-        await _listed([self._pod_mirror, *self._mirrors])
+        for mirror in self._mirrors:
+            await mirror.listed.wait()
         await self._pods.settled()
         self._reports.start()
         memory.end_loading()
@@ -119,12 +110,14 @@ class Leader:
 
     async def _decide(self) -> None:
         context, scheduler = self._context, self._scheduler
+        more = False
         while True:
             await self._until_ready()
             context.news.clear()
             started = self._turned_at = time.monotonic()
             decided_at = time.time()
-            more = self._run_pass(decided_at)
+            # After a lull the first pod goes out at once, without waiting for the rest of the queue's turns.
+            more = self._run_pass(decided_at, PODS_PER_PASS if more or context.rush.is_on() else 1)
             cost = time.monotonic() - started
             context.metrics.cycle.observe(cost)
             gather = _GATHER_SECONDS if context.rush.is_on() and not more else 0
@@ -148,9 +141,9 @@ class Leader:
         ):
             await asyncio.sleep(0.02)
 
-    def _run_pass(self, now: float) -> bool:
+    def _run_pass(self, now: float, most_pods: int) -> bool:
         scheduler = self._scheduler
-        plan = scheduler.schedule(now, PODS_PER_PASS)
+        plan = scheduler.schedule(now, most_pods)
         for attempt in plan.starts:
             self._attempts.start(attempt)
         self._attempts.remains.expect(sum(len(attempt.occupants) for attempt in plan.starts))
@@ -213,8 +206,3 @@ class Leader:
         else:
             self._scheduler.remove_object(resource.kind, namespace, name)
         self._context.news.set()
-
-
-async def _listed(mirrors: Iterable[Mirror]) -> None:
-    for mirror in mirrors:
-        await mirror.listed.wait()

@@ -35,6 +35,7 @@ class Mirror:
     - `on_listed(started)`: a list is complete. It is a consistent read, so whatever was created before
       the monotonic time `started`, and has not been reported, no longer exists.
 
+    It reports nothing until the mirrors that it comes `after` have listed.
     `selectors` are `labelSelector` and `fieldSelector`.
     """
 
@@ -46,6 +47,7 @@ class Mirror:
         on_delete: Callable[[str, Json | None], object],
         on_listed: Callable[[float], object] | None = None,
         *,
+        after: Iterable["Mirror"] = (),
         namespace: str | None = None,
         metadata_only: bool = False,
         watch_seconds: int = WATCH_SECONDS,
@@ -57,6 +59,7 @@ class Mirror:
         self._on_change = on_change
         self._on_delete = on_delete
         self._on_listed = on_listed
+        self._after = tuple(after)
         self._namespace = namespace
         self._watch_seconds = watch_seconds
         self._query = selectors | {"metadata_only": metadata_only}
@@ -127,6 +130,8 @@ class Mirror:
         pages = self._client.lists(self.resource, self._namespace, attempts=attempts, **self._query)
         async for page in pages:
             version, items = page
+            for earlier in self._after:
+                await earlier.listed.wait()
             await _in_batches(note, items)
         await _in_batches(self._delete, list(gone))
         await _in_batches(self._change, changed)
