@@ -36,18 +36,22 @@ class Story:
     def node(self, name, cpu=2, **keywords):
         self.put("Node", name, node_manifest(name, cpu, **keywords))
 
-    def job(self, name, **spec):
+    def job(self, name, uid=None, **spec):
         template = {"spec": {"containers": [{"name": "main"}]}}
-        self.put("Job", name, {"metadata": {"uid": name}, "spec": {"template": template, **spec}})
+        self.put("Job", name, {"metadata": {"uid": uid or name}, "spec": {"template": template, **spec}})
 
     def place(self, job, node, index=0, attempt=1, rank=0, cpu=1, decided=None):
         name = f"{job}-{index}-{attempt}-{rank}"
-        marks = {"berth.dev/attempt": str(attempt)}
+        marks = {"berth.dev/attempt": str(attempt), "berth.dev/member": str(rank)}
         marks["berth.dev/placement"] = json.dumps({"started": decided or self.now})
         pod = pod_manifest(
             name, node, {"cpu": cpu}, annotations=marks, labels={"berth.dev/index": str(index)}
         )
-        owner = {"apiVersion": "berth.dev/v1alpha1", "kind": "Job", "uid": job}
+        owner = {
+            "apiVersion": "berth.dev/v1alpha1",
+            "kind": "Job",
+            "uid": self._objects["Job", job]["metadata"]["uid"],
+        }
         pod["metadata"] |= {"namespace": "default", "ownerReferences": [owner], "finalizers": [FINALIZER]}
         self.put("Pod", name, pod)
         return name
@@ -320,6 +324,21 @@ def hot_loop(story, wrong):
         story.now += 0.1 if wrong else 1
 
 
+def hot_loop__of_one_member(story, wrong):
+    story.job("a", nodes=2)
+    for turn in range(auditor.HOT_PODS + 1):
+        story.put("Pod", story.place("a", None, rank=0 if wrong else turn % 2), None)
+
+
+def hot_loop__of_one_job_and_not_its_namesake(story, wrong):
+    story.job("a")
+    for turn in range(auditor.HOT_PODS + 1):
+        if turn == auditor.HOT_PODS and not wrong:
+            story.put("Job", "a", None)
+            story.job("a", uid="again")
+        story.put("Pod", story.place("a", None), None)
+
+
 SCENES = [
     *(overcommit, overcommit__on_a_node_that_shrank, overcommit__by_counting_a_terminating_pod_as_gone),
     *(
@@ -332,7 +351,8 @@ SCENES = [
     *(two_attempts, two_attempts__after_a_forced_deletion),
     *(run_again__though_its_pod_is_gone, run_again__beyond_its_retries, run_again__though_not_rerunnable),
     *(race__for_room, race__with_an_intruder, gang__bound_in_part, gang__with_a_dead_member, late_write),
-    *(outcome_lost, record_undone, retry_spent, retry_spent__by_failing_for_good, unreported, hot_loop),
+    *(outcome_lost, record_undone, retry_spent, retry_spent__by_failing_for_good, unreported),
+    *(hot_loop, hot_loop__of_one_member, hot_loop__of_one_job_and_not_its_namesake),
     *(end_state__success_of_half_a_gang, end_state__with_tasks_to_go, end_state__miscounted),
 ]
 

@@ -12,7 +12,7 @@ from tests.chaos.audit.placements import EXCLUSIVE_TAINT
 PATIENCE = 40
 HOT_SECONDS = 10
 HOT_WRITES = 150  # to one object
-HOT_PODS = 15  # made for one task
+HOT_PODS = 15  # made for one task, or for one member of its gang
 
 _DEDICATED_TAINT = "berth.dev/dedicated"
 
@@ -89,7 +89,8 @@ class _Auditor:
 
     def _on_pod(self, pod, was_finalized):
         if pod.job and pod.created_revision == self._revision:
-            self._count_writes((pod.job.key, "task", pod.index), HOT_PODS, pod.job)
+            rank = pod.annotations["berth.dev/member"]
+            self._count_writes((pod.job.key, "task", pod.index, "rank", rank), HOT_PODS, pod.job)
         if pod.bound_revision == self._revision:
             self._world.write_off()
             if pod.ours:
