@@ -25,6 +25,7 @@ from berth.core import marks
 from berth.core.jobs import Attempt, Job
 from berth.core.nodes import Node, Occupant
 from berth.core.pod_rules import PodRules
+from berth.core.volumes import SELECTED_NODE
 from berth.kube.client import ApiError
 from berth.kube.resources import JOBS, PODS, PVCS, SERVICES
 from berth.kube.writer import Priority
@@ -35,7 +36,6 @@ BIND_PATIENCE = 600.0  # for volumes to be provisioned
 _TRIES = 5  # of one write, before the placement is given up
 _MAX_FORMS = 10_000
 _CLAIM_POLL = 1.0
-_SELECTED_NODE = "volume.kubernetes.io/selected-node"
 
 
 class Launcher:
@@ -235,14 +235,14 @@ class Launcher:
 
     async def _provision(self, run: Run, node: str) -> None:
         """Do kube-scheduler's part for claims that wait for their first consumer."""
-        patch = {"metadata": {"annotations": {_SELECTED_NODE: node}}}
+        patch = {"metadata": {"annotations": {SELECTED_NODE: node}}}
         deadline = time.monotonic() + BIND_PATIENCE
         for name in run.attempt.provision:
             path = PVCS.path(run.attempt.job.namespace, name)
             claim = await self._send(lambda path=path: self._client.patch(path, patch))  # type: ignore[misc]
             while claim.get("status", {}).get("phase") != "Bound":
                 self._check(run.attempt, ())
-                if annotation(claim, _SELECTED_NODE) != node or time.monotonic() > deadline:
+                if annotation(claim, SELECTED_NODE) != node or time.monotonic() > deadline:
                     raise Setback(f"claim {name} could not be provisioned there", node=node)
                 await asyncio.sleep(_CLAIM_POLL)
                 claim = await pod_writes.read(self._context, path) or {"metadata": {}}

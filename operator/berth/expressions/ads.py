@@ -26,6 +26,11 @@ class AdError(BerthError):
     """A file that does not hold one ad."""
 
 
+def from_old_syntax(expression: str) -> str:
+    """In `Name = value` lines and in submit files, a backslash escapes only a quote."""
+    return _PLAIN_BACKSLASH.sub(r"\\\\", expression)
+
+
 def is_classad_text(text: str) -> bool:
     return bool(_BRACKETED.match(text) or _LINES.match(text))
 
@@ -61,9 +66,8 @@ def ad_from_data(data: object, source: str, warn: Warn) -> Attributes:
 def _parsed(body: str, where: str, warn: Warn) -> Value | Expression:
     try:
         return parse(body.strip())
-    except (
-        UnsupportedFunctionError
-    ) as error:  # real machine ads have a few, which most expressions never read
+    except UnsupportedFunctionError as error:
+        # Real machine ads have a few, which most expressions never read.
         warn(f"{where} counts as error: {error.reason}")
         return ERROR
     except ExpressionError as error:
@@ -80,8 +84,7 @@ def _lines(text: str) -> Iterator[tuple[str, str, int]]:
             raise ExpressionError(text, offset, f"{assignment[1]} is given twice", "put one ad in a file")
         if assignment:
             latest.add(assignment[1].lower())
-            # In this form a backslash escapes only a quote.
-            yield assignment[1], _PLAIN_BACKSLASH.sub(r"\\\\", line[assignment.end() :]), number
+            yield assignment[1], from_old_syntax(line[assignment.end() :]), number
         elif not line.strip():
             earlier.update(latest)
             latest.clear()

@@ -4,13 +4,13 @@ import secrets
 from collections.abc import Callable, Sequence
 
 from berth.api.fields import Manifest
+from berth.api.status import ENDED
 from berth.errors import BerthError
 from berth.importers.jobs import NAME_LABEL, SUFFIX_LENGTH, short_name
 from berth.kube.client import ApiError, Client
 from berth.kube.resources import JOBS
 
 _SUFFIX_LETTERS = "bcdfghjklmnpqrstvwxz2456789"  # no vowels, so no words
-_ENDED = ("Succeeded", "Failed", "Cancelled")
 
 
 class NotAllCreated(BerthError):
@@ -74,7 +74,7 @@ async def _jobs_called(client: Client, namespace: str, name: str, tell: Callable
     names = sorted(
         actual
         for actual, job in found.items()
-        if job["metadata"]["creationTimestamp"] == newest or job.get("status", {}).get("state") not in _ENDED
+        if job["metadata"]["creationTimestamp"] == newest or job.get("status", {}).get("state") not in ENDED
     )
     if names != [name]:
         tell(f"note: the dependency on {name!r} means {', '.join(names)}")

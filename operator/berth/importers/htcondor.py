@@ -11,7 +11,7 @@ from berth import expressions
 from berth.api import names, units
 from berth.api.fields import nearest
 from berth.api.indexes import MAX_TASKS
-from berth.expressions.ads import _PLAIN_BACKSLASH
+from berth.expressions.ads import from_old_syntax
 from berth.importers import htcondor_launch, values
 from berth.importers.directives import Script
 from berth.importers.errors import SubmitError
@@ -223,8 +223,7 @@ def _image(text: str) -> str:
 
 
 def _expression(text: str) -> str:
-    """In a submit file, a backslash escapes only a quote."""
-    return values.checked(_PLAIN_BACKSLASH.sub(r"\\\\", text))
+    return values.checked(from_old_syntax(text))
 
 
 def _whole(text: str) -> int:
