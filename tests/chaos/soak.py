@@ -37,8 +37,9 @@ def _operator(*controllers):
 
 
 def _mebibytes(replica):
+    """Without the pages of files, which the kernel may take back at any time and so hide a leak."""
     status = Path(f"/proc/{replica.child.pid}/status").read_text()
-    return int(status.partition("VmRSS:")[2].split()[0]) / 1024
+    return int(status.partition("RssAnon:")[2].split()[0]) / 1024
 
 
 def _rounds():

@@ -105,7 +105,7 @@ class Leader:
         )
         self._deciding = True
         beside = self._events.run(), self._attempts.remains.run(), self._keep_house(), self._keep_state()
-        self._tasks += map(group.create_task, (*beside, memory.give_back()))
+        self._tasks += map(group.create_task, (*beside, memory.give_back(scheduler)))
         await self._decide()
 
     async def _decide(self) -> None:

@@ -4,10 +4,12 @@ import asyncio
 import ctypes
 import gc
 
+from berth.core.scheduler import Scheduler
+
 # Fewer young collections than by default, for bursts of watch events, and as many full ones, since ended
 # attempts are cycles.
 _THRESHOLDS = (5000, 1, 1)
-_TRIM_SECONDS = 20.0
+_TIDY_SECONDS = 30.0
 
 
 def start_loading() -> None:
@@ -25,8 +27,10 @@ def end_term() -> None:
     gc.enable()
 
 
-async def give_back() -> None:
-    """glibc keeps the gaps that buffers and resized tables leave in its heap, and they add up."""
-    while trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-        await asyncio.sleep(_TRIM_SECONDS)
+async def give_back(scheduler: Scheduler) -> None:
+    # glibc keeps the gaps that buffers and resized tables leave in its heap, and they add up.
+    trim = getattr(ctypes.CDLL(None), "malloc_trim", lambda _: None)
+    while True:
+        await asyncio.sleep(_TIDY_SECONDS)
+        scheduler.forget_the_unused()
         trim(0)

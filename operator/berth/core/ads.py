@@ -6,9 +6,11 @@ from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import lru_cache
+from weakref import WeakValueDictionary
 
 from berth.api import names
 from berth.api.units import CORE, CPU, DISK, KIB, MEMORY, MIB, Amounts
+from berth.caches import passing_cache
 from berth.core.nodes import Node, NodeFacts
 from berth.expressions import NOW, UNDEFINED, Expression, Reference, Value, is_identifier, is_true, parse
 
@@ -197,8 +199,16 @@ class Bound:
         return is_true(self.value(node, ad, now))
 
 
-@lru_cache(maxsize=8192)
+_IN_USE: WeakValueDictionary[tuple[str, Author], Bound] = WeakValueDictionary()
+
+
+@passing_cache(8192)
 def bind(text: str, author: Author) -> Bound:
+    """The very same one for as long as any job has it, since that is how jobs share results."""
+    return _IN_USE.get((text, author)) or _IN_USE.setdefault((text, author), _bind(text, author))
+
+
+def _bind(text: str, author: Author) -> Bound:
     expression = parse(text)
     references = [reference for reference in expression.references if reference.name != NOW.name]
     sides = {reference: _sides(reference, author) for reference in references}

@@ -42,6 +42,11 @@ class Backlog:
         self.policy = policy
         self._shapes, self._keys = Recent(_SHAPES_KEPT), {}
 
+    def age(self) -> None:
+        self._keys = {}
+        self._shapes.age()
+        self._terms.age()
+
     def line_key(self, request: Request, avoid: tuple[str, ...] = ()) -> LineKey:
         shape = self._shapes.get(
             shape_key(request, self.policy), lambda: Shape(request, self.policy, self._terms)

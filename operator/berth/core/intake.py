@@ -11,6 +11,7 @@ from berth.api.fields import InvalidError, Manifest
 from berth.api.job import JobSpec, check_name
 from berth.api.status import Reason
 from berth.api.units import shorten
+from berth.caches import passing_cache
 from berth.core.demand import PodSize, Refused
 from berth.core.jobs import Job
 from berth.core.pod_rules import PodRules
@@ -51,16 +52,18 @@ def submission_of(manifest: Manifest) -> Submission:
         check_name(manifest)
         spec = manifest.get("spec") or {}
         written = _Written(repr(spec), spec)
-        parts = (_job_parts if len(written.text) <= _MAX_SHARED_SPEC else _job_parts.__wrapped__)(written)
+        parts = (_shared_job_parts if len(written.text) <= _MAX_SHARED_SPEC else _job_parts)(written)
     name = metadata.get("name") or metadata.get("generateName") or ""
     namespace = sys.intern(metadata.get("namespace") or "default")
     return Submission(name, namespace, parts.spec, parts.size, parts.rules, plain, parts.labels)
 
 
-@lru_cache(maxsize=1024)
 def _job_parts(written: _Written) -> _Parts:
     spec = JobSpec.parse(written.spec)
     return _parts(spec, spec.template, "spec.template")
+
+
+_shared_job_parts = passing_cache(1024)(_job_parts)
 
 
 def _parts(spec: JobSpec, pod: Manifest, path: str) -> _Parts:

@@ -20,14 +20,21 @@ _SIGNIFICANT_BITS = 3
 class Outlook:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        self._columns: Recent[Hashable, RowCache] = Recent(_COLUMNS_KEPT)
+        self._columns: Recent[Hashable, RowCache] = Recent(_COLUMNS_KEPT)  # each for one shape
+        self._common: Recent[Hashable, RowCache] = Recent(_COLUMNS_KEPT)
 
     def column(self, key: Hashable, compute: Callable[[Node], float], rows: Rows) -> Numbers:
         """Each value is kept, under the key, until its node changes."""
         return self._columns.get(key, lambda: RowCache(self._cluster, compute)).values(rows)
 
+    def age(self) -> None:
+        self._columns.age()
+
     def _shared(self, compute: Callable[..., float], rows: Rows, *arguments: Hashable) -> Numbers:
-        return self.column((compute, *arguments), partial(compute, self._cluster, *arguments), rows)
+        def make() -> RowCache:
+            return RowCache(self._cluster, partial(compute, self._cluster, *arguments))
+
+        return self._common.get((compute, *arguments), make).values(rows)
 
     def not_free_before(self, amounts: dict[str, int], empty: bool, rows: Rows) -> Numbers:
         """A time that is no later than the one at which each node has room for the amounts."""

@@ -8,6 +8,7 @@ from collections import OrderedDict
 from itertools import count
 from typing import NamedTuple
 
+from berth import caches
 from berth.api.fields import Manifest
 from berth.api.status import Reason
 from berth.api.units import parse_time
@@ -204,6 +205,12 @@ class Scheduler:
         """What is known to be wrong with a Job before it exists."""
         self._refresh(now)
         return review(manifest, self.backlog, now)
+
+    def forget_the_unused(self) -> None:
+        """Of what was worked out for jobs that have gone. It changes no decision."""
+        caches.clear()
+        self.backlog.age()
+        self.running.outlook.age()
 
     # Attempts
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from berth.api import names
 from berth.api.units import CPU, MEMORY
+from berth.caches import passing_cache
 from berth.core.ads import Author, Bound, Input, JobAd, ad_key, bind, bind_clauses, few_inputs, judge_job
 from berth.core.cluster import NO_ROWS, Mask, Rows
 from berth.core.demand import Demand
@@ -306,7 +307,7 @@ def _accepts_test(text: str | None, source: str) -> list[Test]:
     return [Test(formula, text, source)] if formula.reads_grant else []
 
 
-@lru_cache(maxsize=1024)
+@passing_cache(1024)
 def _own_test(clause: Bound, node_rank: Formula | None, effort: Effort) -> Test:
     def holds(node: Node, ad: JobAd, now: float) -> bool:
         return is_true(effort.evaluate(clause, node, ad, now))
@@ -325,7 +326,7 @@ def _tier(prefer: tuple[str, ...], node_rank: Formula | None) -> Formula:
     return formula_over(("tier", *tiers), tier, tiers, node_rank)
 
 
-@lru_cache(maxsize=1024)
+@passing_cache(1024)
 def _rank(rank: Bound, node_rank: Formula | None, effort: Effort) -> Formula:
     return formula_over(
         ("rank", rank), lambda node, ad, now: rank_of(effort.evaluate(rank, node, ad, now)), [rank], node_rank

@@ -31,16 +31,24 @@ class Recent(Generic[K, V]):
     def __init__(self, size: int) -> None:
         self._size = size
         self._values: OrderedDict[K, V] = OrderedDict()
+        self._idle: dict[K, V] = {}  # not used since the last `age`
         self._older: WeakValueDictionary[K, V] = WeakValueDictionary()
 
     def get(self, key: K, make: Callable[[], V]) -> V:
         if (value := self._values.pop(key, None)) is None:
-            value = self._older.pop(key, None) if self._older else None
+            value = self._idle.pop(key, None) if self._idle else None
+        if value is None and self._older:
+            value = self._older.pop(key, None)
         self._values[key] = value = make() if value is None else value
         if len(self._values) > self._size:
             oldest, dropped = self._values.popitem(last=False)
             self._older[oldest] = dropped
         return value
+
+    def age(self) -> None:
+        """Let go of the values that were not used between the last call and this."""
+        self._older.update(self._idle)
+        self._idle, self._values = self._values, OrderedDict()
 
 
 class Classes:
@@ -152,6 +160,9 @@ class Terms:
         self._classes: Recent[Hashable, Classes] = Recent(128)
         self._terms: Recent[Hashable, Term] = Recent(1024)
         self._masks: WeakValueDictionary[bytes, Mask] = WeakValueDictionary()
+
+    def age(self) -> None:
+        self._terms.age()
 
     def shared_mask(self, mask: Mask) -> Mask:
         """One read-only copy for all who have an equal one."""

@@ -1,8 +1,9 @@
 """A parsed expression, ready to compute."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property
 
+from berth.caches import passing_cache
 from berth.expressions.compiler import Code, Compiler, is_plain, logical
 from berth.expressions.hints import Trace
 from berth.expressions.limits import (
@@ -99,8 +100,8 @@ def _parse(text: str) -> Expression:
 
 
 # A long expression can take megabytes once compiled, so far fewer of those are kept.
-_parse_short = lru_cache(maxsize=1024)(_parse)
-_parse_long = lru_cache(maxsize=32)(_parse)
+_parse_short = passing_cache(1024)(_parse)
+_parse_long = passing_cache(32)(_parse)
 
 
 def _shares(clauses: list[Node], steps: int) -> dict[Node, int]:

@@ -1,6 +1,8 @@
 """Random submissions, edits, endings and changes of nodes and policy, as a live cluster would send them."""
 
+import gc
 import random
+import weakref
 
 import pytest
 
@@ -50,7 +52,7 @@ def disturb(world, dice):
         world.policy(kind, name, **spec) if number % 3 else scheduler.remove_policy(kind, name)
 
 
-def turmoil(monkeypatch, seed):
+def turmoil(monkeypatch, seed, forgetful=False):
     dice, world = random.Random(seed), World(order=["fifo", "fair"][seed % 2], holds=seed // 2 % 3)
     monkeypatch.setattr(cycle, "SIEVE_AFTER", 1)
     monkeypatch.setattr(sieve, "_SMALLEST_FAMILY", 1)
@@ -60,6 +62,8 @@ def turmoil(monkeypatch, seed):
         for _ in range(dice.randint(1, 3)):
             disturb(world, dice)
         world.now += dice.choice([0, 60, 1800])
+        if forgetful:
+            world.scheduler.forget_the_unused()
         monkeypatch.setattr(cycle, "SIEVE_FROM", 0)
         world.run()
         if world.scheduler.settings.order == "fifo":
@@ -83,3 +87,36 @@ def test_no_job_is_overlooked_and_nothing_is_left_behind(monkeypatch, seed):
     world.run()
     left = scheduler.backlog.active, lineup.entries, lineup.by_user, lineup.holders, *lineup.young
     assert not any((*left, lineup.needs.families.keys, scheduler.running.ledger.used, scheduler.holds.all))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_forgetting_changes_no_decision(monkeypatch, seed):
+    def outcome(forgetful):
+        jobs = turmoil(monkeypatch, seed, forgetful).scheduler.jobs.values()
+        return [
+            (job.name, job.state, job.first_start, job.last_start, job.latest.get("nodes")) for job in jobs
+        ]
+
+    assert outcome(True) == outcome(False)
+
+
+def test_what_was_worked_out_for_a_job_goes_some_time_after_it_does():
+    world = World()
+    world.node("n1", 4)
+    world.job("running", cpu=4)
+    world.job("waiting", requirements="TARGET.TotalCpus > 1.25", rank="TARGET.Memory * 1.25")
+    world.run()
+    (line,) = world.scheduler.backlog.active
+    parts = [
+        weakref.ref(each) for each in (line.shape, *(own.expression for own in line.shape.own_expressions))
+    ]
+    world.scheduler.remove_job(world.jobs.pop("waiting").uid)
+    del line
+    world.run()
+    world.scheduler.changed.clear()
+    for _ in range(2):
+        assert all(part() for part in parts)
+        world.scheduler.forget_the_unused()
+    for _ in range(3):  # each weak table's entry goes only after its value has
+        gc.collect()
+    assert [part() for part in parts] == [None] * 3
