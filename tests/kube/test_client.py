@@ -278,3 +278,13 @@ async def test_a_denial_just_after_an_outage_is_not_final(cluster, tmp_path):
             with proxy.outage():
                 await failure(client.get(MAPS))
             assert (await failure(client.get(MAPS))).transient
+
+
+async def test_a_renewed_watch_keeps_a_connection_that_no_request_uses(proxy):
+    async with connect(kubeconfig=proxy.kubeconfig) as client:
+        for _ in range(2):
+            await asyncio.gather(client.get(NODES.path()), client.get(NODES.path()))
+            async for _chunk in client.stream(NODES.path(), watch=True, timeoutSeconds=1):
+                pass
+    (watched_on,) = {each.port for each in proxy.requests() if each.is_watch}
+    assert watched_on not in {each.port for each in proxy.requests() if not each.is_watch}

@@ -16,7 +16,6 @@ import json
 import random
 import secrets
 import ssl
-import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -25,6 +24,7 @@ import aiohttp
 from aiohttp import web
 from yarl import URL
 
+from berth.kube.blocking import LoopThread
 from berth.kube.login import Login
 from berth.sandbox.credentials import Authority, write_private
 
@@ -57,6 +57,7 @@ class Request:
     path: str
     query: dict
     body: bytes = field(repr=False)
+    port: int  # the client's, which tells its connections apart
     arrived: float = field(default_factory=time.monotonic)
     fault: Fault | None = None
     status: int | None = None  # the real server's
@@ -98,16 +99,12 @@ class FaultProxy:
 
     def __enter__(self):
         self._folder.mkdir()
-        self._loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(target=self._loop.run_forever, name="fault proxy", daemon=True)
-        self._thread.start()
-        self._run(self._start())
+        self._loop = LoopThread()
+        self._loop.run(self._start())
         return self
 
     def __exit__(self, *exception):
-        self._run(self._stop())
-        self._loop.call_soon_threadsafe(self._loop.stop)
-        self._thread.join()
+        self._loop.run(self._stop())
         self._loop.close()
 
     def add(self, fault, when=None, *, probability=1.0, times=None, seconds=1.0):
@@ -128,7 +125,7 @@ class FaultProxy:
 
     def cut(self, when=None):
         """Breaks the connections of the requests in progress, such as watches."""
-        self._run(self._cut(when))
+        self._loop.run(self._cut(when))
 
     def silence(self, when=None):
         """The replies in progress stop for good, with their connections left open."""
@@ -148,9 +145,6 @@ class FaultProxy:
             yield rule
         finally:
             self.remove(rule)
-
-    def _run(self, coroutine):
-        return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()
 
     async def _start(self):
         authority = Authority()
@@ -206,7 +200,8 @@ class FaultProxy:
         if incoming.headers.get("Authorization") != f"Bearer {self._token}":
             return web.Response(status=401, text="Unauthorized")
         transport = incoming.transport
-        request = Request(incoming.method, incoming.path, dict(incoming.query), await incoming.content.read())
+        port, body = transport.get_extra_info("peername")[1], await incoming.content.read()
+        request = Request(incoming.method, incoming.path, dict(incoming.query), body, port)
         self._history.append(request)
         self._open[request] = transport
         try:

@@ -92,14 +92,9 @@ class Client:
         self._seconds = timeout
         self._timeout = _limits(timeout)
         self._fence = fence
-        self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(
-                limit=MAX_CONNECTIONS, socket_factory=fence.new_socket if fence else None
-            ),
-            cookie_jar=aiohttp.DummyCookieJar(),
-        )
-        # aiohttp would quietly send a PUT or DELETE again, and hide that the first may have taken effect.
-        self._session._retry_connection = False
+        # A connection's TLS buffers grow to fit its largest burst, and never shrink. In one pool, a busy
+        # watch would take another connection at each renewal, and leave each 0.5 MiB larger.
+        self._requests, self._streams = _pool(fence), _pool(fence)
 
     @property
     def config(self) -> Config:
@@ -114,7 +109,8 @@ class Client:
         )
 
     async def aclose(self) -> None:
-        await self._session.close()
+        await self._requests.close()
+        await self._streams.close()
 
     async def get(self, path: str, *, metadata_only: bool = False, **query: Any) -> Json:
         return await self._call("GET", path, query, _METADATA if metadata_only else _JSON)
@@ -203,7 +199,7 @@ class Client:
         try:
             try:
                 await self._freshen()
-                response = await self._send("GET", path, query, accept, None, _JSON, _limits(seconds))
+                response = await self._send(self._streams, "GET", path, query, accept, _limits(seconds))
                 status = response.status
             finally:
                 if self._observe:
@@ -238,7 +234,9 @@ class Client:
             fence.writes_in_doubt += 1
         started, status = time.monotonic(), 0
         try:
-            response = await self._send(verb, path, query, accept, data, content_type, self._timeout)
+            response = await self._send(
+                self._requests, verb, path, query, accept, self._timeout, data, content_type
+            )
             reply = await response.read()  # which frees the connection, or closes it if it fails
             status = response.status
         except _NO_REPLY as error:
@@ -268,20 +266,21 @@ class Client:
 
     async def _send(
         self,
+        pool: aiohttp.ClientSession,
         verb: str,
         path: str,
         query: dict[str, Any],
         accept: str,
-        data: bytes | None,
-        content_type: str,
         timeout: aiohttp.ClientTimeout,
+        data: bytes | None = None,
+        content_type: str = _JSON,
     ) -> aiohttp.ClientResponse:
         config = self._login.config
         headers = CIMultiDict(config.headers)
         headers["User-Agent"] = FIELD_MANAGER  # the server names a write's field manager after it
         headers["Accept"] = accept
         headers["Content-Type"] = content_type
-        return await self._session.request(
+        return await pool.request(
             verb,
             URL(f"{config.server}{path}{_query_string(query)}", encoded=True),
             data=data,
@@ -318,6 +317,18 @@ class Client:
         if isinstance(error, aiohttp.ClientHttpProxyError):  # its own text has the proxy's password
             return ApiError(0, "Unreachable", f"cannot reach {cluster}: the proxy answered {error.status}")
         return ApiError(0, "Disconnected", f"lost the connection to {cluster}: {error}")
+
+
+def _pool(fence: Fence | None) -> aiohttp.ClientSession:
+    session = aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(
+            limit=MAX_CONNECTIONS, socket_factory=fence.new_socket if fence else None
+        ),
+        cookie_jar=aiohttp.DummyCookieJar(),
+    )
+    # aiohttp would quietly send a PUT or DELETE again, and hide that the first may have taken effect.
+    session._retry_connection = False
+    return session
 
 
 def _limits(seconds: float | None) -> aiohttp.ClientTimeout:
