@@ -34,7 +34,6 @@ async def read_cluster(client: Client) -> list[Json]:
     """Nodes, policies, what pods' rules read, the jobs and pods that still matter, and the saved state."""
     from berth.core.scheduler import SURROUNDINGS
 
-    known = {each.kind: each for each in vars(resources).values() if isinstance(each, Resource)}
     # The small lists go first: they are what fails for a user who may see only a namespace.
     policies = await together(*(list_all(client, each) for each in POLICIES))
     nodes, all_jobs, pods, state, *surroundings = await together(
@@ -42,7 +41,7 @@ async def read_cluster(client: Client) -> list[Json]:
         list_all(client, resources.JOBS),
         list_all(client, resources.PODS, fieldSelector=UNFINISHED_PODS),
         state_if_readable(client, "usage"),
-        *(_list_if_served(client, known[kind]) for kind in SURROUNDINGS),
+        *(_list_if_served(client, resources.BY_KIND[kind]) for kind in SURROUNDINGS),
     )
     others = [each for listed in (*policies, *surroundings) for each in listed]
     return [*state, *nodes, *others, *all_jobs, *filter(_takes_part, pods)]

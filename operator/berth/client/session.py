@@ -5,10 +5,8 @@ import contextlib
 import functools
 import logging
 import os
-import threading
-from collections.abc import Coroutine
 from dataclasses import dataclass
-from typing import Any, Self, TypeVar
+from typing import Self
 
 from berth.api.job import JobSpec, job_manifest
 from berth.api.status import JobStatus
@@ -18,10 +16,10 @@ from berth.client.cluster import list_all
 from berth.client.why import Forecast, forecast
 from berth.core.settings import Settings
 from berth.importers.create import create
+from berth.kube.blocking import LoopThread
 from berth.kube.client import Json, connect
 from berth.kube.resources import JOBS
 
-T = TypeVar("T")
 log = logging.getLogger("berth.client")
 
 
@@ -70,13 +68,11 @@ class Berth:
         context: str | None = None,
         kubeconfig: str | os.PathLike[str] | None = None,
     ) -> None:
-        self._loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(target=self._loop.run_forever, name="berth", daemon=True)
-        self._thread.start()
+        self._loop = LoopThread()
         self._stack = contextlib.AsyncExitStack()
         try:
             connection = connect(context, kubeconfig, on_warning=functools.partial(log.warning, "%s"))
-            self._client = self._run(self._stack.enter_async_context(connection))
+            self._client = self._loop.run(self._stack.enter_async_context(connection))
         except BaseException:
             self.close()
             raise
@@ -89,29 +85,27 @@ class Berth:
         self.close()
 
     def close(self) -> None:
-        if not self._loop.is_closed():
-            self._run(self._shut_down())
-            self._loop.call_soon_threadsafe(self._loop.stop)
-            self._thread.join()
+        if not self._loop.closed:
+            self._loop.run(self._shut_down())
             self._loop.close()
 
     def submit(self, spec: JobSpec, name: str | None = None) -> Job:
         """Without a name, the Job gets a random one."""
         manifests = [job_manifest(spec, name=name or "job")]
         created = create(self._client, self.namespace, manifests, exact_names=bool(name), tell=log.warning)
-        return Job(self._run(created)[0])
+        return Job(self._loop.run(created)[0])
 
     def get(self, job: Job | str) -> Job:
-        return Job(self._run(jobs.get(self._client, *self._address(job))))
+        return Job(self._loop.run(jobs.get(self._client, *self._address(job))))
 
     def jobs(self, labels: str | None = None) -> list[Job]:
         """Those of the namespace. `labels` is a selector, as kubectl's -l takes."""
-        return [*map(Job, self._run(list_all(self._client, JOBS, self.namespace, labelSelector=labels)))]
+        return [*map(Job, self._loop.run(list_all(self._client, JOBS, self.namespace, labelSelector=labels)))]
 
     def wait(self, job: Job | str, timeout: float | None = None) -> Job:
         """The job once it has ended, however that was. After a timeout, in seconds, it goes on."""
         namespace, name = self._address(job)
-        return Job(self._run(asyncio.wait_for(jobs.wait(self._client, namespace, [name]), timeout))[0])
+        return Job(self._loop.run(asyncio.wait_for(jobs.wait(self._client, namespace, [name]), timeout))[0])
 
     def why(self, job: Job | str) -> JobStatus:
         """The status now: `diagnosis` says why tasks wait, and `choice` why the job got its node."""
@@ -120,7 +114,7 @@ class Berth:
     def forecast(self, spec: JobSpec, name: str = "job") -> Forecast:
         """What would happen if the job were submitted now, as `berth why -f` tells it."""
         manifests = [job_manifest(spec, name=name)]
-        return self._run(forecast(self._client, self.namespace, manifests, Settings()))[0]
+        return self._loop.run(forecast(self._client, self.namespace, manifests, Settings()))[0]
 
     def logs(self, job: Job | str, index: int | None = None) -> str:
         """What the job's pods have printed so far, in the order of task, attempt and rank."""
@@ -131,7 +125,7 @@ class Berth:
             owners, selection = [await jobs.get(self._client, namespace, name)], logs.Selection(index)
             await logs.Logs(self._client, namespace, owners, selection, lambda *e: parts.append(e[-1])).read()
 
-        self._run(read())
+        self._loop.run(read())
         return b"".join(parts).decode(errors="replace")
 
     def suspend(self, job: Job | str) -> Job:
@@ -145,7 +139,7 @@ class Berth:
 
     def _steer(self, job: Job | str, **spec: bool) -> Job:
         namespace, name = self._address(job)
-        return Job(self._run(jobs.steer(self._client, namespace, name, **spec)))
+        return Job(self._loop.run(jobs.steer(self._client, namespace, name, **spec)))
 
     def _address(self, job: Job | str) -> tuple[str, str]:
         return (self.namespace, job) if isinstance(job, str) else (job.namespace, job.name)
@@ -153,10 +147,3 @@ class Berth:
     async def _shut_down(self) -> None:
         await stop(*(task for task in asyncio.all_tasks() if task is not asyncio.current_task()))
         await self._stack.aclose()
-
-    def _run(self, work: Coroutine[Any, Any, T]) -> T:
-        future = asyncio.run_coroutine_threadsafe(work, self._loop)
-        try:
-            return future.result()
-        finally:
-            future.cancel()  # after Ctrl-C

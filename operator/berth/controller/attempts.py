@@ -19,7 +19,6 @@ from berth.controller.runs import JobNotes, Pod, Run, annotation, is_rerunnable
 from berth.controller.setbacks import Setback, Setbacks
 from berth.core.jobs import Attempt, Ending, Job, Outcome
 from berth.core.limits import Budget
-from berth.kube.resources import JOBS
 
 LAST_WORD_PATIENCE = 30.0  # for the kubelet to say how a force-deleted pod ended
 
@@ -290,7 +289,7 @@ class Attempts:
                 stays = pod.bound and not pod.deleting
                 self.remains.release(pod.path, pod.uid, awaited=not stays)
                 if stays:
-                    self.remains.keep(JOBS.path(job.namespace, job.name), job.uid, pod.path, pod.uid)
+                    self.remains.keep(job.namespace, job.name, job.uid, pod.path, pod.uid)
         self._untrack(run)
 
     def _end(self, pod: Pod, ending: Ending) -> None:

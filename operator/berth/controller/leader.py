@@ -18,14 +18,12 @@ from berth.controller.pod_feed import PodFeed
 from berth.controller.reports import Reports
 from berth.controller.state import State
 from berth.controller.taints import Taints
-from berth.core.scheduler import TICK, Scheduler
+from berth.core.scheduler import SURROUNDINGS, TICK, Scheduler
 from berth.kube import resources
 from berth.kube.client import Client
 from berth.kube.resources import POLICIES, Resource
 from berth.kube.watch import Mirror
 from berth.kube.writer import Priority
-
-_SURROUNDINGS = (resources.NAMESPACES, resources.PVCS, resources.PVS, resources.STORAGE_CLASSES)
 
 PODS_PER_PASS = 128
 STALL_SECONDS = 300.0  # without a turn of the loop, after which the process is unhealthy
@@ -53,7 +51,7 @@ class Leader:
         jobs = Mirror(client, resources.JOBS, self._jobs.on_change, self._jobs.on_delete)
         nodes, *others = (
             Mirror(client, each, partial(self._on_change, each), partial(self._on_delete, each))
-            for each in (resources.NODES, *POLICIES, *_SURROUNDINGS)
+            for each in (resources.NODES, *POLICIES, *(resources.BY_KIND[kind] for kind in SURROUNDINGS))
         )
         handlers = self._pods.on_change, self._pods.on_delete, self._pods.on_listed
         pods = Mirror(client, resources.PODS, *handlers, after=(jobs, nodes))  # which give a pod its meaning

@@ -15,6 +15,7 @@ from berth.api.fields import Manifest
 from berth.controller import pod_writes, rush
 from berth.controller.context import Context
 from berth.core import marks
+from berth.kube.resources import JOBS
 from berth.kube.writer import Priority
 
 COLLECTOR_PATIENCE = 10.0
@@ -71,10 +72,10 @@ class Remains:
     def delete(self, path: str, uid: str) -> None:
         self._add_chore(_DELETE, path, uid)
 
-    def keep(self, job_path: str, job_uid: str, path: str, uid: str) -> None:
+    def keep(self, namespace: str, job_name: str, job_uid: str, path: str, uid: str) -> None:
         exists = job_uid in self._context.scheduler.jobs
         if job_uid not in self._kept:
-            self._kept[job_uid] = _Kept(job_path)
+            self._kept[job_uid] = _Kept(JOBS.path(namespace, job_name))
             if not exists:
                 self.job_deleted(job_uid)
         paths = self._kept[job_uid].paths
@@ -104,11 +105,13 @@ class Remains:
     async def _sweep(self, job_uid: str) -> None:
         """One pod at a time, since a collector that is merely slow will get to the rest."""
         context, kept = self._context, self._kept.get(job_uid)
-        if kept and kept.paths:
+        if kept is None:
+            return
+        if kept.paths:
             job = await pod_writes.read(context, kept.job_path, Priority.TIDY)
             if job and job["metadata"]["uid"] == job_uid:
                 return  # it is still being deleted, and the end of that brings another sweep
-        while kept and kept.paths:
+        while kept.paths:
             uid, path = kept.paths.popitem()
             pod = await pod_writes.read(context, path, Priority.TIDY)
             # `--cascade=orphan` takes the owner off each pod before the Job goes, and those pods stay.

@@ -18,7 +18,7 @@ from berth.controller.runs import Run, annotation
 from berth.core import marks
 from berth.core.jobs import Ending, Job, Outcome
 from berth.core.pod_rules import has_ended
-from berth.kube.resources import JOBS, PODS
+from berth.kube.resources import PODS
 
 
 class Strays:
@@ -118,8 +118,9 @@ class Strays:
                 # The API server deletes in two writes, and drops the second if its caller has died.
                 self._attempts.remains.delete(_path(pod), metadata["uid"])
         elif has_ended(pod) and (from_before or member.job_uid not in self._scheduler.jobs):
-            job_path = JOBS.path(metadata["namespace"], member.job_name)
-            self._attempts.remains.keep(job_path, member.job_uid, _path(pod), metadata["uid"])
+            self._attempts.remains.keep(
+                metadata["namespace"], member.job_name, member.job_uid, _path(pod), metadata["uid"]
+            )
 
     def _stop(self, pod: Manifest, member: marks.Member) -> bool:
         """As the one attempt of a stand-in for its Job, which has been deleted. False if it has no mark."""

@@ -59,5 +59,6 @@ QUEUES = Resource(BERTH_GROUP_VERSION, "queues", "Queue", False)
 JOB_LIMITS = Resource(BERTH_GROUP_VERSION, "joblimits", "JobLimit", False)
 NODE_RESERVATIONS = Resource(BERTH_GROUP_VERSION, "nodereservations", "NodeReservation", False)
 POLICIES = (NODE_POLICIES, QUEUES, JOB_LIMITS, NODE_RESERVATIONS)
+BY_KIND = {each.kind: each for each in list(globals().values()) if isinstance(each, Resource)}
 
 UNFINISHED_PODS = "status.phase!=Succeeded,status.phase!=Failed"  # a field selector

@@ -5,11 +5,11 @@ It also finds kinds by discovery, since it handles whatever manifests it is give
 
 import asyncio
 import contextlib
-import threading
-from collections.abc import Coroutine, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
+from berth.kube.blocking import LoopThread
 from berth.kube.client import ApiError, Client, Json, connect, retrying
 from berth.kube.resources import JOBS, Resource
 from berth.sandbox.errors import SandboxError
@@ -17,7 +17,6 @@ from berth.sandbox.errors import SandboxError
 _CONCURRENCY = 16
 _READ_ATTEMPTS = 4
 
-T = TypeVar("T")
 Request = tuple[str, str, Json | None]  # method, path, body
 
 
@@ -25,22 +24,18 @@ class Api:
     """Its event loop has a thread of its own, so asynchronous code can call it too."""
 
     def __init__(self, kubeconfig: Path) -> None:
-        self._loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
-        self._thread.start()
+        self._loop = LoopThread()
         self._exit = contextlib.AsyncExitStack()
-        self._client: Client = self._run(self._exit.enter_async_context(connect(kubeconfig=kubeconfig)))
+        self._client: Client = self._loop.run(self._exit.enter_async_context(connect(kubeconfig=kubeconfig)))
         self._names: dict[str, Resource] = {}
 
     def close(self) -> None:
-        self._run(self._exit.aclose())
-        self._loop.call_soon_threadsafe(self._loop.stop)
-        self._thread.join()
+        self._loop.run(self._exit.aclose())
         self._loop.close()
 
     def request(self, method: str, path: str, body: Json | None = None, **query: Any) -> Json:
         """A PATCH is a JSON merge patch. Raises ApiError."""
-        return self._run(self._send(method, path, body, **query))
+        return self._loop.run(self._send(method, path, body, **query))
 
     def request_all(self, requests: Sequence[Request]) -> list[Json | ApiError]:
         """Several at a time. Each gets its reply or its error, in the order given."""
@@ -57,12 +52,12 @@ class Api:
         async def work_together() -> None:
             await asyncio.gather(*(work() for _ in range(_CONCURRENCY)))
 
-        self._run(work_together())
+        self._loop.run(work_together())
         return [replies[index] for index in range(len(requests))]
 
     def answers(self, path: str) -> bool:
         try:
-            self._run(self._client.get(path))
+            self._loop.run(self._client.get(path))
         except ApiError as error:
             return error.reason == "BadReply"  # /readyz says a plain `ok`
         return True
@@ -118,13 +113,6 @@ class Api:
             return await retrying(lambda: self._client.get(path, **query), _READ_ATTEMPTS)
         reply: Json = await getattr(self._client, method.lower())(path, body, **query)
         return reply
-
-    def _run(self, work: Coroutine[Any, Any, T]) -> T:
-        future = asyncio.run_coroutine_threadsafe(work, self._loop)
-        try:
-            return future.result()
-        finally:
-            future.cancel()  # after Ctrl-C
 
 
 def _group(api_version: str) -> str:
