@@ -245,6 +245,11 @@ def neighbours(nodes: int) -> Figures:
     run.submit([spec | {"requirements": "+".join(["size(Machine)"] * 580)}] * 100, "costly")
     figures["the longest expression"] = max(delay(run) for _ in range(5))
     run = Run(nodes, pools=20)
+    texts = (f'TARGET.pool == "p1" && TARGET.Mips > {at / nodes}' for at in range(2 * nodes))
+    run.submit([spec | {"requirements": text} for text in texts], "pool", reservations={"cpu": 15})
+    run.settle()
+    figures["each its own, for a full pool"] = min(delay(run, partial(run.end, 1)) for _ in range(3))
+    run = Run(nodes, pools=20)
     for batch in range(20 * nodes // 500):
         texts = (f"TARGET.Mips > {10_000 + 500 * batch + at}" for at in range(500))
         run.submit([spec | {"requirements": text} for text in texts], f"never-{batch}")

@@ -44,6 +44,7 @@ class Cycle:
         self.started: list[Attempt] = []
         self._cluster, self._backlog, self._running, self._settings = cluster, backlog, running, settings
         self._start, self._stop, self._lineup = start, stop, backlog.lineup
+        self._lineup.check_reaches(cluster.changed_hosts.end)
         self._order = Order(self._lineup, running, settings.order == "fair", cluster.now)
         self._rations = backlog.rations = Rations(running.ledger, self._lineup, cluster.now)
         self._holds_of: dict[str, int] = {}
@@ -93,7 +94,7 @@ class Cycle:
             if state != self._sifted_at:
                 self._sifted_at = state
                 self._sieve.sift(chances)
-            elif not self._sieve.sift_family(line, chances):
+            elif not (self._sieve.sift_family(line, chances) or self._sieve.sift_reach(line, chances)):
                 return
             self._order.keep_only(self._sieve.users_left())
 
@@ -113,8 +114,9 @@ class Cycle:
 
     def _try(self, line: Line, previous: Hold | None) -> Attempt | Reason:
         """Start its first task, or say why that waits."""
-        if line.shape.matching() is None:
+        if (matching := line.shape.matching()) is None:
             return self._backlog.park(line)
+        self._lineup.reaches[line.slot] = id(matching)
         budget = self._rations.budget(line)
         overrun = budget.overrun(line.accounts, line.least_charge) if line.accounts else None
         search, job = Search(line, budget, self.holds), line.batches[0].job

@@ -1,5 +1,6 @@
 """Keeps each user's lines sorted from pass to pass, so that a pass pays only for those that it looks at."""
 
+from array import array
 from bisect import bisect_left, insort
 from collections.abc import Callable
 
@@ -23,6 +24,9 @@ class Lineup:
         self.by_user: dict[str, list[int]] = {}  # slots, in order
         self.filled = bytearray()  # by slot, like the next
         self.unseen = bytearray()  # lines that have had no turn
+        # By slot, the id of the line's shared mask of matching nodes at its last turn; 0 if it may be stale.
+        self.reaches = array("Q")
+        self._reaches_at = -1
         self.needs = Needs()
         # The lines that are not overdue, oldest first, by `whole_node`.
         self.young: tuple[list[tuple[float, int]], ...] = ([], [])
@@ -35,6 +39,11 @@ class Lineup:
             if young and young[0][0] < horizon:
                 for _, slot in young[: min(bisect_left(young, (horizon,)), _PROMOTED_PER_PASS)]:
                     self.touched[self.entries[slot][-1]] = None
+
+    def check_reaches(self, changed_hosts: int) -> None:
+        """A shape keeps its mask, and so the mask its id, only until a node changes."""
+        if self._reaches_at != changed_hosts:
+            self.reaches, self._reaches_at = array("Q", [0]) * len(self.reaches), changed_hosts
 
     def refresh(self, entry_of: Callable[[Line], Entry], ages: bool) -> None:
         for line in self.touched:
@@ -74,8 +83,10 @@ class Lineup:
             self._free_slots.append(len(self.filled))
             self.filled.append(0)
             self.unseen.append(0)
+            self.reaches.append(0)
         line.slot = slot = self._free_slots.pop()
         self.filled[slot] = self.unseen[slot] = 1
+        self.reaches[slot] = 0
         self.needs.add(line)
 
     def _release(self, line: Line) -> None:

@@ -46,6 +46,7 @@ class Sieve:
         self._needs, self._columns = lineup.needs, lineup.needs.columns
         self._alive, self._exempt = np.frombuffer(alive, bool), np.array(lineup.unseen, bool)
         self._exempt[[line.slot for line in lineup.holders]] = True
+        self._reaches = np.array(lineup.reaches)
         self._cluster, self._running, self._holds, self._rations = cluster, running, holds, rations
 
     def users_left(self) -> set[str]:
@@ -54,9 +55,8 @@ class Sieve:
 
     def sift(self, chances: Chances) -> None:
         """Judge all lines as if every node matched."""
-        slots, rows = self._alive.nonzero()[0], np.arange(len(self._cluster.nodes))
-        open_rows = (self._cluster.free[PODS] > 0).nonzero()[0] if len(rows) else rows
-        useful = self._could_start(slots, open_rows, 1) | self._could_wait(slots, rows, 1, chances)
+        slots = self._alive.nonzero()[0]
+        useful = self._could_use(slots, np.arange(len(self._cluster.nodes)), chances)
         if any(purse.accounts for purse in self._needs.purses.numbers) and useful.any():
             useful = self._within_limits(slots, useful)
         self._alive[slots] = useful | self._exempt[slots]
@@ -85,7 +85,19 @@ class Sieve:
                 slots, ends, opens[open_rows], free, np.full_like(free, -1), line.size
             )
             rows = rows[opens[rows] > -math.inf]
-        useful |= self._could_wait(slots, rows, line.size, chances)
+        return self._keep(slots, useful | self._could_wait(slots, rows, line.size, chances))
+
+    def sift_reach(self, line: Line, chances: Chances) -> bool:
+        """Judge the lines whose tests, however they differ, leave the same nodes as this one's."""
+        if (matching := line.shape.matching()) is None:
+            return False
+        slots = (self._alive & ~self._exempt & (self._reaches == id(matching))).nonzero()[0]
+        if len(slots) < _SMALLEST_FAMILY:
+            return False
+        return self._keep(slots, self._could_use(slots, matching.nonzero()[0], chances))
+
+    def _keep(self, slots: Rows, useful: Mask) -> bool:
+        """Whether any was ruled out."""
         if any(purse.accounts for purse in self._needs.purses.numbers):
             useful |= self._would_take_turn(slots)
         self._alive[slots] = useful
@@ -106,6 +118,10 @@ class Sieve:
     def _free(self, rows: Rows) -> Column:
         free = self._cluster.free
         return np.array([free[name][rows] if name in free else rows * 0 for name in _SIZES]).clip(0)
+
+    def _could_use(self, slots: Rows, rows: Rows, chances: Chances) -> Mask:
+        open_rows = rows[self._cluster.free[PODS][rows] > 0] if len(rows) else rows
+        return self._could_start(slots, open_rows, 1) | self._could_wait(slots, rows, 1, chances)
 
     def _could_start(self, slots: Rows, rows: Rows, size: int) -> Mask:
         due, free = self._holds.starts()[rows], self._free(rows)

@@ -33,7 +33,8 @@ def workload(seed, *, jobs=60, nodes=5, orderly=False, limited=True, **settings)
         spec |= {"at": number // 4, "user": f"user-{dice.randrange(3)}"}
         needs = {"memory": f"{dice.choice([1, 4, 20])}Gi"} | dice.choice([{}, {}, {}, {"license.x": 1}])
         kinds = [{}, {}, {}, {"nodes": 2}, {"exclusive": True}, {"cpu": "2-6"}, {"array": "1-3"}]
-        kinds += [{"requirements": "fast"}, {"requirements": "RunningPods == 0"}, {"needs": {GPU: 1}}]
+        fast = f"fast && TARGET.TotalMemory > {number % 3}"  # the same nodes, by different tests
+        kinds += [{"requirements": fast}, {"requirements": "RunningPods == 0"}, {"needs": {GPU: 1}}]
         if not orderly:
             kinds += [{"limit": None}, {"queue": "low"}, {"queue": "low", "array": "1-4", "maxParallel": 2}]
             kinds += [{"retries": 1, "sim": {"exit-code": "1,0"}}]
@@ -121,7 +122,9 @@ def test_a_hold_is_due_as_soon_as_a_look_at_every_node_would_have_it(monkeypatch
 
 
 @pytest.mark.parametrize("order", ["fifo", "fair"])
-@pytest.mark.parametrize("why", ["full", "at a quota", "only two nodes match"])
+@pytest.mark.parametrize(
+    "why", ["full", "at a quota", "only two nodes match", "each its own way to match two"]
+)
 def test_a_pass_gives_few_turns_however_long_the_queue(monkeypatch, order, why):
     dice, world, turns = random.Random(0), World(order=order), []
     for number in range(20):
@@ -131,6 +134,8 @@ def test_a_pass_gives_few_turns_however_long_the_queue(monkeypatch, order, why):
         world.policy("JobLimit", "cap", per="user", max={"cpu": 8})
     for number in range(1000):
         size = {"cpu": dice.randint(1, 4), "memory": f"{dice.randint(1, 16)}Gi"}
+        if "own" in why:
+            wants = {"requirements": f'pool == "a" && TARGET.TotalMemory > {number}'}
         world.job(f"job-{number}", walltime=f"{100 + number}m", user=f"user-{number % 5}", **size, **wants)
     first = world.run()[0]
     turn = cycle.Cycle._turn
@@ -138,3 +143,14 @@ def test_a_pass_gives_few_turns_however_long_the_queue(monkeypatch, order, why):
     world.finish(first.job.name)
     world.run()
     assert 0 < len(turns) < 60
+
+
+def test_a_line_is_not_sifted_with_others_once_a_node_tells_them_apart():
+    world = World(order="fifo")
+    world.node("busy", 1, labels={"pool": "a"})
+    world.node("idle", 1, labels={"pool": "b"})
+    for number in range(100):
+        world.job(f"job-{number}", requirements=f'pool == "a" && TARGET.TotalMemory > {number}')
+    assert world.place("last", requirements='pool != "b"') is None
+    world.node("idle", 1, labels={"pool": "c"})
+    assert world.where("last") == "idle"

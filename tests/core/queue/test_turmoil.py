@@ -20,6 +20,7 @@ POLICIES = [
 KINDS = [
     *({}, {}, {"nodes": 2}, {"exclusive": True}, {"cpu": "2+"}, {"walltime": None}, {"priority": 1}),
     *({"queue": "low"}, {"suspend": True}, {"cancel": True}, {"requirements": "fast"}, {"cpu": 9}),
+    *({"requirements": "fast == true"}, {"requirements": "fast || TARGET.TotalCpus < 8"}),
     *({"maxParallel": 1}, {"after": [{"job": "job-3", "state": "Finished"}]}),
 ]
 
