@@ -14,6 +14,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, ProcessCollector, genera
 from berth.api import names
 from berth.api.fields import InvalidError
 from berth.api.policies import POLICY_SPECS
+from berth.controller import memory
 from berth.controller.context import Options
 from berth.controller.hosting import kopf_settings, logged_in_registry, run_kopf
 from berth.controller.leader import Leader
@@ -47,7 +48,7 @@ class Operator:
         failed = asyncio.Event()
         async with self._serving(host, port):
             # kopf does not watch over tasks, and cancels those made after it starts.
-            leading = asyncio.create_task(self._lease.lead(self._term))
+            leading = asyncio.create_task(self._lease.lead(self._term, memory.forget_the_term))
             leading.add_done_callback(lambda _: failed.set())
 
             @kopf.on.cleanup(registry=registry)

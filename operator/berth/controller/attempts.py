@@ -384,3 +384,4 @@ class Attempts:
                 del self.by_name[pod.namespace, pod.name]
             if pod.uid and self.by_uid.get(pod.uid) is pod:
                 del self.by_uid[pod.uid]
+        run.pods = []  # leave no cycle

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from weakref import WeakSet
 
 from berth.controller.metrics import Metrics
 from berth.controller.rush import Rush
@@ -29,11 +30,22 @@ class Context:
     writer: Writer = field(default_factory=Writer)
     rush: Rush = field(default_factory=Rush)
     news: asyncio.Event = field(default_factory=asyncio.Event)  # the core has facts that it has not acted on
-    over: bool = False
+    _timers: WeakSet[asyncio.TimerHandle] = field(default_factory=WeakSet)
+    _over: bool = False
 
     def later(self, seconds: float, action: Callable[[], object]) -> asyncio.TimerHandle:
         """Unless the term is over by then."""
-        return asyncio.get_running_loop().call_later(seconds, lambda: self.over or action())
+        timer = asyncio.get_running_loop().call_later(seconds, action)
+        self._timers.add(timer)
+        if self._over:
+            timer.cancel()
+        return timer
+
+    async def close(self) -> None:
+        self._over, self.metrics.scheduler = True, None
+        for timer in list(self._timers):  # each would keep the whole term in memory
+            timer.cancel()
+        await self.writer.close()
 
 
 def doubling(failures: int, most: float) -> float:

@@ -80,9 +80,7 @@ class Leader:
                 for task in self._tasks:
                     task.cancel()
         finally:
-            context.over, context.metrics.scheduler = True, None
-            await context.writer.close()
-            memory.end_term()
+            await context.close()
 
     async def _start(self, group: asyncio.TaskGroup) -> None:
         started = time.monotonic()
@@ -103,7 +101,9 @@ class Leader:
         )
         self._deciding = True
         beside = self._events.run(), self._attempts.remains.run(), self._keep_house(), self._keep_state()
-        self._tasks += map(group.create_task, (*beside, memory.give_back(scheduler)))
+        self._tasks += map(
+            group.create_task, (*beside, memory.freeze_what_lasts(), memory.give_back(scheduler))
+        )
         await self._decide()
 
     async def _decide(self) -> None:

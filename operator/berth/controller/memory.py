@@ -1,4 +1,8 @@
-"""Keeps Python's collector out of the leader's way, and the process no larger than what it uses."""
+"""Keeps Python's collector out of the leader's way, and the process no larger than what it uses.
+
+To search 100,000 Jobs for cycles takes seconds, in which the Lease would run out. So objects that last are
+frozen, and never searched again in that term. Whatever has gone must therefore be part of no cycle.
+"""
 
 import asyncio
 import ctypes
@@ -6,9 +10,9 @@ import gc
 
 from berth.core.scheduler import Scheduler
 
-# Fewer young collections than by default, for bursts of watch events, and as many full ones, since ended
-# attempts are cycles.
-_THRESHOLDS = (5000, 1, 1)
+MAX_SEARCHED = 100_000  # objects, which take about 40 ms
+_YOUNG_THRESHOLD = 5000  # fewer collections than by default, for bursts of watch events
+_COUNT_SECONDS = 1.0
 _TIDY_SECONDS = 30.0
 
 
@@ -17,14 +21,24 @@ def start_loading() -> None:
 
 
 def end_loading() -> None:
-    gc.freeze()  # what was just loaded is mostly here to stay, and need not be searched for cycles
-    gc.set_threshold(*_THRESHOLDS)
+    gc.freeze()
+    gc.set_threshold(_YOUNG_THRESHOLD)
     gc.enable()
 
 
-def end_term() -> None:
+def forget_the_term() -> None:
+    """Slow, so only for a process that does not lead."""
     gc.unfreeze()
     gc.enable()
+    gc.collect()
+
+
+async def freeze_what_lasts() -> None:
+    while True:
+        await asyncio.sleep(_COUNT_SECONDS)
+        if len(gc.get_objects()) > MAX_SEARCHED:
+            gc.collect()
+            gc.freeze()
 
 
 async def give_back(scheduler: Scheduler) -> None:

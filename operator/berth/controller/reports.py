@@ -142,23 +142,25 @@ class Reports:
 
     async def _work(self, priority: Priority) -> None:
         while True:
-            job = await self._turns[priority].get()
-            sheet = self._sheets[job]
-            if priority is Priority.REPORT and sheet.due:
-                await self._context.rush.give_way()
-                if self._context.writer.active(Priority.PLACE):
-                    await asyncio.sleep(_PLACEMENT_SECONDS)
-                if job.waiting and (pause := self._no_diagnosis_before - time.monotonic()) > 0:
-                    await asyncio.sleep(pause)
-            if sheet.busy or not sheet.due:
-                continue
-            sheet.busy = True
-            interval = RECORD_INTERVAL if sheet.waiters or job.state else REPORT_INTERVAL
-            wait = sheet.written_at + interval - time.monotonic() if len(job.array) > 1 or job.waiting else 0
-            if wait > 0:
-                self._context.later(min(wait, RECORD_INTERVAL), partial(self._free, job, sheet))
-                continue
-            await self._settle(job, sheet, priority)
+            await self._take_turn(await self._turns[priority].get(), priority)
+
+    async def _take_turn(self, job: Job, priority: Priority) -> None:
+        sheet = self._sheets[job]
+        if priority is Priority.REPORT and sheet.due:
+            await self._context.rush.give_way()
+            if self._context.writer.active(Priority.PLACE):
+                await asyncio.sleep(_PLACEMENT_SECONDS)
+            if job.waiting and (pause := self._no_diagnosis_before - time.monotonic()) > 0:
+                await asyncio.sleep(pause)
+        if sheet.busy or not sheet.due:
+            return
+        sheet.busy = True
+        interval = RECORD_INTERVAL if sheet.waiters or job.state else REPORT_INTERVAL
+        wait = sheet.written_at + interval - time.monotonic() if len(job.array) > 1 or job.waiting else 0
+        if wait > 0:
+            self._context.later(min(wait, RECORD_INTERVAL), partial(self._free, job, sheet))
+            return
+        await self._settle(job, sheet, priority)
 
     async def _settle(self, job: Job, sheet: _Sheet, priority: Priority) -> None:
         waiters, sheet.waiters, sheet.due = sheet.waiters, [], False

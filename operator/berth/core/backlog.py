@@ -67,6 +67,13 @@ class Backlog:
             self._leave(batch)
         job.in_lines = False
 
+    def forget(self, job: Job) -> None:
+        """Withdraw it for good, and leave no cycle."""
+        self.withdraw(job)
+        for batch in job.batches.values():
+            batch.forget_former_line()
+        job.batches = {}
+
     def follow(self, job: Job, changed: Batch | None = None) -> None:
         """Keep up with a task that has left or joined the `changed` batch."""
         if changed is not None and not len(changed):

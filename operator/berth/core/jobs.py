@@ -112,6 +112,11 @@ class Batch:
     def __len__(self) -> int:
         return len(self.positions) + (0 if self.history.attempts else self.job.untouched)
 
+    def forget_former_line(self) -> None:
+        if self.headed and not self.headed.batches:
+            self.headed.hold = None  # leave no cycle
+        self.headed = None
+
 
 class Job:
     __slots__ = (

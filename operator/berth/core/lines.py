@@ -64,7 +64,8 @@ class Line:
             self.hold, self.held_since = former.hold, former.held_since
             self.whole_node = former.whole_node
             self.stalls, self.no_hold_before = former.stalls, former.no_hold_before
-        batch.line, batch.headed = self, None
+        batch.forget_former_line()
+        batch.line = self
 
     def remove(self, batch: Batch) -> None:
         batch.headed = self if self.batches[0] is batch else None

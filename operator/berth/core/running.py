@@ -50,6 +50,7 @@ class Running:
     def remove(self, attempt: Attempt, now: float) -> None:
         for occupant in attempt.occupants:
             self._cluster.remove(occupant)
+            occupant.attempt = None  # leave no cycle
         del self.attempts[attempt]
         self.by_queue[attempt.owner.queue] -= 1
         self.usage.add(attempt.owner.user, -attempt.charge.get(CPU, 0), now)

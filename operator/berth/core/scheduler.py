@@ -152,7 +152,7 @@ class Scheduler:
         """Its attempts are stopped, and count until each is finished."""
         if job := self.jobs.pop(uid, None):
             job.deleted = True
-            self.backlog.withdraw(job)
+            self.backlog.forget(job)
             self.changed.update(dict.fromkeys(self.dependencies.waiters(job)))
             self.dependencies.remove(job)
             self._unjudged.pop(job, None)
@@ -352,6 +352,8 @@ class Scheduler:
 
     def _conclude(self, job: Job, now: float) -> None:
         self.changed[job] = None
+        if job.deleted:
+            self.backlog.forget(job)
         if not job.state and (state := job.final_state()):
             job.state, job.ended_at = state, now
             self._surroundings.forget(job)

@@ -49,11 +49,13 @@ class Expression:
     def _allowance(self, clause: Node) -> int:
         return self._shares[clause] + STEPS_PER_CHARACTER * (clause.end - clause.start)
 
-    @cached_property
+    @property
     def clauses(self) -> tuple["Expression", ...]:
         """The operands of the top-level `&&`. The whole is true exactly when each of them is."""
-        if len(self._shares) == 1:
-            return (self,)
+        return (self,) if len(self._shares) == 1 else self._operands
+
+    @cached_property
+    def _operands(self) -> tuple["Expression", ...]:
         return tuple(
             Expression(self._source[tree.start : tree.end], self._source, tree, share)
             for tree, share in self._shares.items()

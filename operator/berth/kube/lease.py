@@ -76,18 +76,19 @@ class Lease:
     def _spec(self) -> Json:
         return (self._record or {}).get("spec") or {}
 
-    async def lead(self, term: Term) -> None:
+    async def lead(self, term: Term, after_loss: Callable[[], object] = lambda: None) -> None:
         """Run `term(client)` whenever this process leads; that client works only during that term.
 
-        A term is cancelled when the lead is lost, and the process stands by for the next. If a term ends
-        or raises by itself, or this is cancelled, the Lease is released and this ends likewise. A definite
-        refusal before the first term, such as a missing permission, is raised.
+        A term is cancelled when the lead is lost. Then `after_loss` runs, and the process stands by for the
+        next. If a term ends or raises by itself, or this is cancelled, the Lease is released and this ends
+        likewise. A definite refusal before the first term, such as a missing permission, is raised.
         """
         async with self._client.fork(timeout=self.duration * _REQUEST) as own:
             try:
                 while not await self._serve(own, term, await self._stand_by(own)):
                     log.warning("lost the lead; standing by")
                     await self._outlast_writes()
+                    after_loss()
             finally:
                 await self._release(own)
 

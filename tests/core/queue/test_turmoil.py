@@ -75,17 +75,24 @@ def turmoil(monkeypatch, seed, forgetful=False):
     return world
 
 
+def delete_all(world):
+    scheduler = world.scheduler
+    for uid in list(scheduler.jobs):
+        scheduler.remove_job(uid)
+    for attempt in list(scheduler.running.attempts):
+        scheduler.finish(attempt, attempt.stopping, world.now)
+    world.run()
+    world.jobs.clear()
+    scheduler.changed.clear()
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_no_job_is_overlooked_and_nothing_is_left_behind(monkeypatch, seed):
     world = turmoil(monkeypatch, seed)
     scheduler, lineup = world.scheduler, world.scheduler.backlog.lineup
     for job in scheduler.jobs.values():
         assert job.state or not job.waiting or not job.may_start_more or scheduler.diagnose(job), job.name
-    for uid in list(scheduler.jobs):
-        scheduler.remove_job(uid)
-    for attempt in list(scheduler.running.attempts):
-        scheduler.finish(attempt, attempt.stopping, world.now)
-    world.run()
+    delete_all(world)
     left = scheduler.backlog.active, lineup.entries, lineup.by_user, lineup.holders, *lineup.young
     assert not any((*left, lineup.needs.families.keys, scheduler.running.ledger.used, scheduler.holds.all))
 
@@ -99,6 +106,23 @@ def test_forgetting_changes_no_decision(monkeypatch, seed):
         ]
 
     assert outcome(True) == outcome(False)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_what_has_gone_is_in_no_cycle(monkeypatch, seed):
+    """The operator freezes what lasts, so the collector would never free it."""
+    gc.collect()
+    gc.set_debug(gc.DEBUG_SAVEALL)
+    try:
+        world = turmoil(monkeypatch, seed, forgetful=True)
+        for job in world.scheduler.jobs.values():
+            world.scheduler.diagnose(job)
+        delete_all(world)
+        gc.collect()
+        assert not {type(each) for each in gc.garbage if type(each).__module__.startswith("berth")}
+    finally:
+        gc.set_debug(0)
+        gc.garbage.clear()
 
 
 def test_what_was_worked_out_for_a_job_goes_some_time_after_it_does():
@@ -118,6 +142,4 @@ def test_what_was_worked_out_for_a_job_goes_some_time_after_it_does():
     for _ in range(2):
         assert all(part() for part in parts)
         world.scheduler.forget_the_unused()
-    for _ in range(3):  # each weak table's entry goes only after its value has
-        gc.collect()
     assert [part() for part in parts] == [None] * 3
