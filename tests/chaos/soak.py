@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import statistics
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import click
@@ -18,6 +19,9 @@ from tests.support.cluster import SYSTEM_NAMESPACE, Cluster, operator_faults
 
 MAX_GROWTH = 0.05  # of memory, from the second fifth of the run to the last
 MAX_SLOWDOWN = 0.25  # seconds added to the median wait
+MAX_WAIT = 3.0  # seconds, at worst
+MAX_FLOOD_MEBIBYTES = 2048  # at the peak
+MAX_FLOOD_SECONDS = 900  # from the first submission until each Job's status says why it cannot run
 _BACKLOG = 1500
 _STALL_SECONDS = 300
 
@@ -29,17 +33,19 @@ def _operator(*controllers):
         cluster = Cluster(plane)
         cluster.add_namespace(SYSTEM_NAMESPACE)
         plane.api.create_all(node_manifest(f"n{number}", 16, "64Gi") for number in range(50))
-        replica = Replica(cluster, None, ["--lease-seconds=60"])
+        replica = Replica(cluster, None, ())
         cluster.wait_for(lambda: replica.metrics()["berth_leader",], "the operator")
         yield cluster, replica
+        if "lost the lead" in replica.child.output():
+            raise click.ClickException("the operator stalled for so long that it lost the Lease")
         if faults := operator_faults(replica.child.output()):
             raise click.ClickException(f"the operator logged: {faults[0]}")
 
 
-def _mebibytes(replica):
-    """Without the pages of files, which the kernel may take back at any time and so hide a leak."""
+def _mebibytes(replica, field="RssAnon"):
+    """RssAnon leaves out the pages of files, which the kernel may take back and so hide a leak."""
     status = Path(f"/proc/{replica.child.pid}/status").read_text()
-    return int(status.partition("RssAnon:")[2].split()[0]) / 1024
+    return int(status.partition(f"{field}:")[2].split()[0]) / 1024
 
 
 def _rounds():
@@ -96,10 +102,10 @@ def memory(tasks):
     raise SystemExit(late > early * (1 + MAX_GROWTH))
 
 
-def _waits(cluster, label, count=20):
+def _waits(cluster, label, numbers=range(20)):
     """Seconds from creating a Job to its pod's being bound, and to the Job's saying that it has succeeded."""
     bound, ended = [], []
-    for name in (f"{label}-{number}" for number in range(count)):
+    for name in (f"{label}-{number}" for number in numbers):
         started = time.monotonic()
         cluster.create(workload.job(name, 0, user="bystander"))
         cluster.wait_for(
@@ -113,39 +119,61 @@ def _waits(cluster, label, count=20):
         f"{label:9} bound in {statistics.median(bound):.2f} s (at worst {max(bound):.2f}), "
         f"ended in {statistics.median(ended):.2f} s (at worst {max(ended):.2f})"
     )
-    return statistics.median(bound)
+    return bound
+
+
+def _hopeless(number):
+    requirements = f"TARGET.TotalCpus > {100 + number}"
+    return workload.job(f"j{number}", 0, "flood", user="flooder", requirements=requirements)
+
+
+def _untold(cluster):
+    """How many of the flood's Jobs have no status that names the clause at fault."""
+    untold, query = 0, {"limit": 5000, "continue": None}
+    while query["continue"] != "":
+        page = cluster.api.request("GET", JOBS.path("flood"), **query)
+        query["continue"] = page["metadata"].get("continue", "")
+        for job in page["items"]:
+            verdict = f"no node satisfies {job['spec']['requirements']}"
+            untold += verdict not in job.get("status", {}).get("message", "")
+    return untold
 
 
 @main.command()
 @click.option("--jobs", default=100_000)
 def flood(jobs):
-    """One user's wait, before and after another submits many Jobs that can never run, each in its own way."""
-    with _operator() as (cluster, replica):
+    """One user's wait, while and after another submits many Jobs that can never run, each in its own way."""
+    with _operator() as (cluster, replica), ThreadPoolExecutor() as threads:
         cluster.add_namespace("flood")
-        before = _waits(cluster, "alone")
-        for first in range(0, jobs, 5000):
-            cluster.api.create_all(
-                workload.job(
-                    f"j{number}",
-                    0,
-                    "flood",
-                    user="flooder",
-                    requirements=f"TARGET.TotalCpus > {100 + number}",
-                )
-                for number in range(first, min(first + 5000, jobs))
-            )
-        unsatisfiable = "berth_waiting_tasks", "default", "Unsatisfiable"
-        cluster.wait_for(
-            lambda: time.sleep(5) or replica.metrics()[unsatisfiable] == jobs, "every verdict", 1800
-        )
-        after = _waits(cluster, "flooded")
+        alone = statistics.median(_waits(cluster, "alone"))
+        started = time.monotonic()
+
+        def until_done(work):
+            running = threads.submit(work)
+            yield from itertools.takewhile(lambda _: not running.done(), itertools.count())
+            running.result()
+
+        def submit():
+            for first in range(0, jobs, 1000):
+                cluster.api.create_all(map(_hopeless, range(first, min(first + 1000, jobs))))
+
+        def await_status():
+            while time.monotonic() - started < MAX_FLOOD_SECONDS and (
+                "status" not in cluster.get("job", f"j{jobs - 1}", "flood")
+            ):
+                time.sleep(1)
+            time.sleep(5)  # they are reported in order, but for a few
+
+        waits = [_waits(cluster, "flooding", until_done(submit))]
+        click.echo(f"submitted in {time.monotonic() - started:.0f} s")
+        waits.append(_waits(cluster, "reporting", until_done(await_status)))
+        seconds, untold = time.monotonic() - started, _untold(cluster)
         cluster.create(node_manifest("new", 32))  # which makes every one of them worth another look
-        reconsidering = _waits(cluster, "new-node")
-        last = cluster.api.request("GET", JOBS.path("flood", f"j{jobs - 1}")).get("status", {})
-        click.echo(
-            f"{_mebibytes(replica):.0f} MiB; the last Job's status says {last.get('reason', 'nothing yet')}"
-        )
-    raise SystemExit(max(after, reconsidering) > before + MAX_SLOWDOWN)
+        waits.append(_waits(cluster, "new-node"))
+        peak = _mebibytes(replica, "VmHWM")
+        click.echo(f"{jobs - untold} say why after {seconds:.0f} s; the operator took {peak:.0f} MiB at most")
+    slowed = any(statistics.median(each) > alone + MAX_SLOWDOWN or max(each) > MAX_WAIT for each in waits)
+    raise SystemExit(slowed or untold > 0 or peak > MAX_FLOOD_MEBIBYTES)
 
 
 if __name__ == "__main__":
