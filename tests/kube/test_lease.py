@@ -17,7 +17,7 @@ from tests.support.proxy import Fault
 class Replica:
     def __init__(self, client, name="berth", duration=2):
         self.lease = Lease(client, name, duration=duration)
-        self.clients, self.starts, self.ends = [], [], []
+        self.clients, self.starts, self.ends, self.losses = [], [], [], []
 
     async def term(self, client):
         self.clients.append(client)
@@ -28,7 +28,7 @@ class Replica:
             self.ends.append(time.monotonic())
 
     def running(self):
-        return running(self.lease.lead(self.term))
+        return running(self.lease.lead(self.term, lambda: self.losses.append(time.monotonic())))
 
 
 async def test_a_clean_stop_releases_the_lease_and_the_alarm(cluster):
@@ -64,6 +64,7 @@ async def test_a_leader_that_is_cut_off_stops_before_the_standby_starts_and_lead
                 assert (await refusal(first.clients[-1])).reason == "Fenced"
                 terms = len(first.starts)
             await until(lambda: len(first.starts) > terms)
+            assert first.ends[-1] < first.losses[-1] < first.starts[-1]
             await first.clients[-1].post(MAPS, config_map("again"))
 
 
