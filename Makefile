@@ -14,7 +14,7 @@ test: setup
 test-node: setup
 	sh tests/node/run.sh $(ARGS)
 
-# Faults against a real control plane, audited. docs/guarantees.md says what these two show.
+# Faults against a real control plane, audited. docs/fault-tests.md says what these two show.
 chaos: setup
 	$(BIN)/python -m tests.chaos.harness $(ARGS)
 
