@@ -173,7 +173,7 @@ def flood(jobs):
         peak = _mebibytes(replica, "VmHWM")
         click.echo(f"{jobs - untold} say why after {seconds:.0f} s; the operator took {peak:.0f} MiB at most")
     slowed = any(statistics.median(each) > alone + MAX_SLOWDOWN or max(each) > MAX_WAIT for each in waits)
-    raise SystemExit(slowed or untold > 0 or peak > MAX_FLOOD_MEBIBYTES)
+    raise SystemExit(slowed or untold > 0 or seconds > MAX_FLOOD_SECONDS or peak > MAX_FLOOD_MEBIBYTES)
 
 
 if __name__ == "__main__":
